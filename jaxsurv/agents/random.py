@@ -1,0 +1,23 @@
+"""The baseline that never learns."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv import sampling
+from jaxsurv.protocols import Briefing, Situation, Transition
+from jaxsurv.pytrees import pytree
+
+
+@pytree
+class Random:
+    """Takes a uniform random action at every step. Its state is the number of actions."""
+
+    def init(self, key: Array, briefing: Briefing) -> Array:
+        return jnp.int32(briefing.n_actions)
+
+    def act(self, key: Array, state: Array, now: Situation) -> tuple[Array, Array]:
+        return state, sampling.below(sampling.uniform(jax.random.bits(key, (), jnp.uint32)), state)
+
+    def learn(self, key: Array, state: Array, step: Transition) -> Array:
+        return state

@@ -1,0 +1,52 @@
+"""Ways to choose an action from a row of values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxsurv import checks, sampling
+
+
+def epsilon_greedy(key: Array, values: Array, epsilon: ArrayLike = 0.0) -> Array:
+    """Return a uniform random action with probability `epsilon`, else a best one.
+
+    Ties are broken uniformly at random. Fresh tables are all ties, so `argmax` would give a
+    different algorithm.
+    """
+    wander, draw = sampling.coin(sampling.uniform(jax.random.bits(key, (), jnp.uint32)), epsilon)
+    return sampling.among(draw, wander | (values == values.max()))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Schedule:
+    """A function of time in the place of a number. It is compiled in."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, time: Array) -> Any:
+        return self.function(time)
+
+
+Rate = float | Callable[[Any], Any]
+
+
+def checked_rate(name: str, rate: Rate) -> Rate:
+    """Return a probability, or a schedule of probabilities, as a pytree."""
+    if not callable(rate):
+        return checks.number(name, rate, 0, 1)
+    with jax.ensure_compile_time_eval():
+        first = np.asarray(rate(np.int32(0)))
+    checks.number(f"{name} at step 0", first, 0, 1)
+    return rate if isinstance(rate, Schedule) else Schedule(rate)
+
+
+def rate_at(rate: Rate, time: Array) -> Array:
+    """Return the value of a number or a schedule."""
+    return jnp.asarray(jnp.clip(rate(time), 0, 1) if callable(rate) else rate, jnp.float32)

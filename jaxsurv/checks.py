@@ -1,0 +1,90 @@
+"""Checks on users' input. Each names the field and the values that it allows."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+LARGEST = 1e30  # leaves float32 room to add many such numbers
+
+
+def is_traced(*values: Any) -> bool:
+    """Tell whether values are still unknown, as when an object is built under `jit`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def _is_scalar(value: Any, kinds: str) -> bool:
+    array_like = isinstance(value, np.generic | np.ndarray | jax.Array)
+    if array_like:
+        return value.shape == () and value.dtype.kind in kinds
+    return type(value) is int or (isinstance(value, float) and "f" in kinds)
+
+
+def real(name: str, value: Any) -> Any:
+    """Return any kind of real number as a float."""
+    if is_traced(value):
+        return value
+    if not _is_scalar(value, "iuf"):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    return float(value)
+
+
+def number(
+    name: str, value: Any, low: float = -LARGEST, high: float = LARGEST, ends: str = "[]"
+) -> Any:
+    """Return a float within an interval, whose `ends` are open or closed as in "(]"."""
+    value = real(name, value)
+    if is_traced(value):
+        return value
+    above = value >= low if ends[0] == "[" else value > low
+    below = value <= high if ends[1] == "]" else value < high
+    if not (above and below):
+        raise ValueError(f"{name} must be in {ends[0]}{low:g}, {high:g}{ends[1]}, got {value:g}")
+    return value
+
+
+def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+    """Return a whole number from `low` to `high`. A float such as 1e6 counts if it is whole."""
+    if not _is_scalar(value, "iuf") or not float(value).is_integer():
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    if not low <= int(value) <= high:
+        allowed = f"at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+        raise ValueError(f"{name} must be {allowed}, got {int(value):,}")
+    return int(value)
+
+
+def items(name: str, value: Any, form: str, count: int | None = None) -> tuple[Any, ...]:
+    """Return a sequence as a tuple. `form` shows the user what was expected."""
+    is_array = isinstance(value, np.ndarray | jax.Array) and value.ndim > 0
+    if not (is_array or isinstance(value, list | tuple | range)) or count not in (None, len(value)):
+        raise TypeError(f"{name} must be {form}, got {value!r}")
+    return tuple(value)
+
+
+def array(name: str, value: Any) -> np.ndarray:
+    """Return a float64 array of finite numbers."""
+    try:
+        result = np.array(value, np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from None
+    require(name, result, np.abs(result) <= LARGEST, f"must be finite and within {LARGEST:g} of 0")
+    return result
+
+
+def require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> None:
+    """Name the first entry that breaks a rule."""
+    if not np.all(holds):
+        where = tuple(int(i) for i in np.argwhere(~holds)[0])
+        raise ValueError(f"{name}{list(where) or ''} {rule}, got {values[where]:.9g}")
+
+
+def one_of(name: str, value: Any, allowed: Iterable[str]) -> None:
+    """Reject an unknown name, pointing to the nearest valid one."""
+    allowed = list(allowed)
+    if value not in allowed:
+        nearest = difflib.get_close_matches(str(value), allowed, n=1, cutoff=0.4)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"unknown {name} {value!r}.{hint} Allowed: {', '.join(allowed) or 'none'}")

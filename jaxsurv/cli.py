@@ -1,0 +1,86 @@
+"""The command line. JAX is imported only once there is work to do."""
+
+import platform
+import sys
+import tempfile
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+import typer
+
+import jaxsurv
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Out = Annotated[Path, typer.Option(help="Folder for the results.", file_okay=False)]
+Progress = Annotated[bool, typer.Option(help="Show a progress bar.")]
+
+
+class Paper(StrEnum):
+    stq = "stq"
+
+
+class Setting(StrEnum):
+    authors = "authors"
+    printed = "printed"
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(jaxsurv.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Reinforcement learning for agents that have one life."""
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[Paper | None, typer.Argument(help="Leave out for all papers.")] = None,
+    out: Out = Path("results"),
+    setting: Annotated[
+        Setting, typer.Option(help="For stq: the authors' script, or the paper's text.")
+    ] = Setting.authors,
+    lives: Annotated[int, typer.Option(min=1, help="Lives in each setting.")] = 500,
+    seed: Annotated[int, typer.Option(min=0, help="Seed of all random streams.")] = 0,
+    progress: Progress = True,
+) -> None:
+    """Run a paper's study, and write its figures and numbers."""
+    _get_ready(out)
+    print(jaxsurv.papers.stq.reproduce(out, setting.value, lives, seed, progress))
+    print(f"Figures and numbers are in {out}")
+
+
+def _get_ready(out: Path) -> None:
+    """Fail now if the folder cannot be written, and keep compiled programs for the next run."""
+    out.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=out).close()
+
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        # Machines that share a home folder may differ in their processors.
+        cache = platformdirs.user_cache_path("jaxsurv") / platform.node()
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ValueError, TypeError, OSError) as error:
+        print(f"jaxsurv: {error}", file=sys.stderr)
+        sys.exit(2)

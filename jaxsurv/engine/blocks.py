@@ -1,0 +1,211 @@
+"""Takes blocks of lives from birth to the horizon, one compiled call after another."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsurv.engine.life import Ledger, Setting, Status, Step, blank
+from jaxsurv.engine.program import Program, Progress, Slot, Span
+
+Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
+
+_LONGEST_CALL = 0.1  # seconds, so that progress and Ctrl-C stay prompt
+_SHORTEST_CALL = 0.001  # seconds, so that Python's share stays small
+_LOSS_PER_CALL = 0.15  # share of lives that may end before the tiles are refilled
+_REUSED_POOL_BYTES = 2**25
+
+
+class Block(NamedTuple):
+    """Some lives of one setting."""
+
+    setting: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Work:
+    """What the engine is asked to do."""
+
+    settings: Sequence[Setting]
+    lives: np.ndarray  # their numbers
+    seed: np.ndarray
+    times: np.ndarray  # of the curves: multiples of one stride, and the horizon
+
+    @property
+    def horizon(self) -> int:
+        return int(self.times[-1])
+
+
+class Job(NamedTuple):
+    """Blocks that are stepped together, in `width` pools."""
+
+    program: Program
+    blocks: list[Block]
+    width: int
+
+
+# Fresh memory costs more than a short run does, so the last few small pools are used again.
+_spare_pools: deque[tuple[Any, Slot]] = deque(maxlen=8)
+_spare_lock = threading.Lock()
+
+
+def _take_pool(job: Job, device: Any) -> Slot:
+    with _spare_lock:
+        for position, (key, pool) in enumerate(_spare_pools):
+            if key == (job.program, job.width, device):
+                del _spare_pools[position]
+                return pool
+    leading = (job.width,) * job.program.options.wide
+    return job.program.empty((*leading, job.program.layout.capacity))
+
+
+class Runner:
+    """Runs one job. Arrays on the host have one row for each block."""
+
+    def __init__(self, work: Work, job: Job, report: Callable[[int], None], stop: threading.Event):
+        self._work, self._job, self._report, self._stop = work, job, report, stop
+        self._program, self._layout = job.program, job.program.layout
+        self._counts = [block.stop - block.start for block in job.blocks]
+        self._used = self._tiles_for(max(self._counts)) * self._layout.lanes
+        self._sums = np.zeros((job.width, len(work.times), 4))
+        self._trace = jax.tree.map(self._blank_trace, job.program.slot.last)
+
+    def run(self, device: Any) -> list[Record]:
+        settings = [self._work.settings[block.setting] for block in self._job.blocks]
+        self._setting = settings[0]
+        if self._program.options.wide:
+            settings += settings[:1] * (self._job.width - len(settings))
+            self._setting = jax.tree.map(lambda *rows: jnp.asarray(np.stack(rows)), *settings)
+        self._pool = _take_pool(self._job, device)
+        self._advance(self._begin())
+        records = self._records()
+        if self._program.life_bytes * self._layout.capacity * self._job.width <= _REUSED_POOL_BYTES:
+            with _spare_lock:
+                _spare_pools.append(((self._program, self._job.width, device), self._pool))
+        return records
+
+    def _tiles_for(self, lives: int) -> int:
+        return -(-lives // self._layout.lanes)
+
+    def _send(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._program.options.wide else rows[0]
+
+    def _fetch(self, array: Any) -> np.ndarray:
+        return np.asarray(array) if self._program.options.wide else np.asarray(array)[None]
+
+    def _blank_trace(self, column: Any) -> np.ndarray:
+        shape = (len(self._counts), max(self._counts), self._work.horizon, *column.shape)
+        return np.full(shape, blank(column.dtype))
+
+    def _begin(self) -> np.ndarray:
+        numbers = np.full((self._job.width, self._layout.capacity), -1, np.int32)
+        for row, (_, start, stop) in zip(numbers, self._job.blocks, strict=False):
+            row[: stop - start] = self._work.lives[start:stop]
+        tiles = self._used // self._layout.lanes
+        at_once = tiles if self._program.scalar else 1  # others may be slow to start
+        for first in range(0, tiles, at_once):
+            span = np.int32(first), np.int32(first + at_once)
+            self._pool, status = self._program.begin(
+                self._pool, self._setting, self._work.seed, self._send(numbers), span
+            )
+            status = self._checked(status)
+        return status
+
+    def _advance(self, status: np.ndarray) -> None:
+        horizon, lives = self._work.horizon, sum(self._counts)
+        stride = 1 if self._program.options.trace else int(self._work.times[1])
+        now, length = 0, 32 if self._program.scalar else 4
+        alive = status == Status.ALIVE
+        while now < horizon and alive.any():
+            stop = min(now + length, (now // stride + self._layout.points) * stride, horizon)
+            slots = np.zeros((self._job.width, self._layout.capacity), np.uint32)
+            slots[:, : self._used] = np.argsort(~alive, axis=1, kind="stable")  # the living first
+            tiles = self._tiles_for(alive.sum(axis=1).max())
+            began = time.perf_counter()
+            self._pool, progress = self._program.advance(
+                self._pool,
+                self._setting,
+                self._send(slots),
+                np.int32(tiles),
+                Span(np.int32(now), np.int32(stop), np.int32(stride)),
+            )
+            before, alive = alive.sum(), self._checked(progress.status) == Status.ALIVE
+            seconds = time.perf_counter() - began
+            self._keep(progress, slots[:, : tiles * self._layout.lanes], Span(now, stop, stride))
+            self._report(lives * (stop - now))
+            length = _next_length(stop - now, seconds, 1 - alive.sum() / before if tiles > 1 else 0)
+            now = stop
+        self._report(lives * (horizon - now))
+
+    def _keep(self, progress: Progress, slots: np.ndarray, span: Span) -> None:
+        """File what a call recorded under its times and lives."""
+        first = span.start // span.stride
+        times = self._work.times
+        due = slice(*np.searchsorted(times, [span.start, span.stop], side="right"))
+        self._sums[:, due] = self._fetch(progress.sums)[:, (times[due] - 1) // span.stride - first]
+        for whole, part in zip(self._trace or (), progress.trace or (), strict=True):
+            if whole is not None:
+                steps = self._fetch(part)[:, : span.stop - span.start]
+                for row, count in enumerate(self._counts):
+                    (real,) = np.nonzero(slots[row] < count)
+                    by_life = steps[row].swapaxes(0, 1)[real]
+                    whole[row, slots[row, real], span.start : span.stop] = by_life
+
+    def _checked(self, on_device: Any) -> np.ndarray:
+        """Return the status of each slot in use, unless a life has met a fault."""
+        status = self._fetch(on_device)[:, : self._used]
+        if self._stop.is_set():
+            raise CancelledError
+        faults = np.argwhere(status > Status.ABSENT)
+        if len(faults):
+            row, slot = faults[0]
+            block = self._job.blocks[row]
+            steps = self._fetch(self._pool.life.ledger.steps)[row, slot]
+            fault = _describe(Status(status[row, slot]), self._work.settings[block.setting])
+            raise ValueError(f"{fault} (life {self._work.lives[block.start + slot]}, step {steps})")
+        return status
+
+    def _records(self) -> list[Record]:
+        ledger: Ledger = jax.tree.map(self._fetch, self._pool.life.ledger)
+        columns: dict[str, Any] = {
+            "status": ledger.status,
+            "steps": ledger.steps,
+            "opening": ledger.opening.to_numpy(),
+            "balance": ledger.balance.to_numpy(),
+            "pairs_tried": ledger.pairs_tried,
+            "unsafe_actions": ledger.unsafe_actions,
+        }
+        columns |= zip([f"trace_{name}" for name in Step._fields], self._trace or (), strict=False)
+        if self._program.table_shapes:
+            tables = self._program.read_tables(self._setting, self._pool.life)
+            columns |= {f"table_{name}": self._fetch(table) for name, table in tables.items()}
+        return [
+            {name: rows[row, :count].copy() for name, rows in columns.items() if rows is not None}
+            | {"sums": self._sums[row]}
+            for row, count in enumerate(self._counts)
+        ]
+
+
+def _next_length(length: int, seconds: float, share_lost: float) -> int:
+    """Choose how many steps the next call takes. Results do not depend on it."""
+    for_refills = max(_LOSS_PER_CALL / max(share_lost, 1e-9), _SHORTEST_CALL / seconds)
+    return max(1, int(length * min(8, _LONGEST_CALL / seconds, for_refills)))
+
+
+def _describe(fault: Status, setting: Setting) -> str:
+    env, agent = setting.env, type(setting.agent).__name__
+    return {
+        Status.BAD_ACTION: f"{agent}.act returned an action outside 0 to {env.n_actions - 1}",
+        Status.BAD_REWARD: "the world gave a reward that is NaN or infinite",
+        Status.BAD_OBSERVATION: f"the world gave an observation outside 0 to {env.n_states - 1}",
+        Status.BAD_BUDGET: "the budget function must return a finite number above 0",
+    }[fault]

@@ -1,0 +1,86 @@
+"""Calls into agents and worlds that check, while tracing, what comes back."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv.protocols import Agent, Environment, Outcome, Situation, Start, Transition
+
+
+def as_state(tree: Any) -> Any:
+    """Turn Python numbers into arrays of a fixed dtype."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), tree)
+
+
+def scalar(name: str, value: Any, dtype: Any) -> Array:
+    """Return a scalar as `dtype`, which only floats may reach from another kind of number."""
+    array = jnp.asarray(value)
+    kind = {"i": "integer", "b": "boolean", "f": "number"}[jnp.dtype(dtype).kind]
+    if array.shape or (kind == "integer" and not jnp.issubdtype(array.dtype, jnp.integer)):
+        raise TypeError(f"{name} must be one {kind}, got {_describe(array)}")
+    return array.astype(dtype)
+
+
+def _describe(array: Array) -> str:
+    return f"{array.dtype}{list(array.shape)}"
+
+
+def same_types(name: str, before: Any, after: Any) -> Any:
+    """Return `after`, having checked that a loop can carry it in the place of `before`."""
+    after = as_state(after)
+    was: Any = jax.tree.structure(before)
+    if was != (now := jax.tree.structure(after)):
+        raise TypeError(f"{name} must keep its structure, but went from {was} to {now}")
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise TypeError(
+                f"{name}{jax.tree_util.keystr(path)} must keep its shape and dtype, "
+                f"but went from {_describe(old)} to {_describe(new)}"
+            )
+    return after
+
+
+def _pair(method: str, result: Any, second: str, kind: type = object) -> tuple[Any, Any]:
+    if not (type(result) is tuple and len(result) == 2 and isinstance(result[1], kind)):
+        raise TypeError(f"{method} must return (state, {second})")
+    return result
+
+
+def _observation(method: str, env: Environment, observation: Any) -> Array:
+    if env.n_states:
+        return scalar(f"the observation from {method}", observation, jnp.int32)
+    return as_state(jnp.asarray(observation))
+
+
+def reset(env: Environment, key: Array) -> tuple[Any, Start]:
+    method = f"{type(env).__name__}.reset"
+    state, start = _pair(method, env.reset(key), "Start", Start)
+    return as_state(state), start._replace(observation=_observation(method, env, start.observation))
+
+
+def step(env: Environment, key: Array, state: Any, action: Array) -> tuple[Any, Any]:
+    method = f"{type(env).__name__}.step"
+    after, outcome = _pair(method, env.step(key, state, action), "Outcome", Outcome)
+    return same_types(f"in {method}, state", state, after), Outcome(
+        _observation(method, env, outcome.observation),
+        scalar(f"the reward from {method}", outcome.reward, jnp.float32),
+        scalar(f"terminal from {method}", outcome.terminal, bool),
+        scalar(f"restarted from {method}", outcome.restarted, bool),
+        None if outcome.safe is None else scalar(f"safe from {method}", outcome.safe, bool),
+    )
+
+
+def act(agent: Agent, key: Array, state: Any, now: Situation) -> tuple[Any, Array]:
+    method = f"{type(agent).__name__}.act"
+    after, action = _pair(method, agent.act(key, state, now), "action")
+    action = scalar(f"the action from {method}", action, jnp.int32)
+    return same_types(f"in {method}, state", state, after), action
+
+
+def learn(agent: Agent, key: Array, state: Any, transition: Transition) -> Any:
+    after = agent.learn(key, state, transition)
+    return same_types(f"in {type(agent).__name__}.learn, state", state, after)

@@ -1,0 +1,10 @@
+"""Runs a step that was written for one life on a tile of lives, one life a vector lane.
+
+`vmap` alone leaves short rows of action values on the innermost axis and copies tables on every
+selection. So the step is first rewritten into scalar operations and table accesses, and that form
+is mapped over the lives. A step that cannot be rewritten is mapped as it stands.
+"""
+
+from jaxsurv.engine.lanes.tiles import ArrayTiles, ScalarTiles, Tiles, tiles_for
+
+__all__ = ["ArrayTiles", "ScalarTiles", "Tiles", "tiles_for"]

@@ -1,0 +1,118 @@
+"""The two forms that an array takes in a scalar program: loose cells, or a table in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+MOST_CELLS = 160
+
+Cells = np.ndarray  # of objects, each a traced scalar
+
+
+class UnsupportedError(Exception):
+    """The function does something that has no scalar form here."""
+
+
+class WholeArrayError(UnsupportedError):
+    """The function uses all of an input that was taken for a table."""
+
+    def __init__(self, source: int) -> None:
+        super().__init__(f"input {source} is used whole")
+        self.source = source
+
+
+def build(shape: tuple[int, ...], cell_at: Callable[[tuple[int, ...]], Any]) -> Cells:
+    """Return the cells of an array, given each one's value."""
+    if np.prod(shape) > MOST_CELLS:
+        raise UnsupportedError(f"an array of shape {shape} is too large to take apart")
+    cells = np.empty(shape, object)
+    for position in np.ndindex(shape):
+        cells[position] = cell_at(position)
+    return cells
+
+
+def each(function: Callable[..., Any], *operands: Cells) -> Cells:
+    """Apply a scalar function cell by cell, with broadcasting."""
+    spread = np.broadcast_arrays(*operands)
+    return build(spread[0].shape, lambda at: function(*(cells[at] for cells in spread)))
+
+
+def literal(atom: Any) -> np.ndarray:
+    """Return a constant of a traced function, in the dtype that it had there."""
+    return np.asarray(atom.val, atom.aval.dtype)
+
+
+def from_list(scalars: Any, shape: tuple[int, ...]) -> Cells:
+    remaining = iter(scalars)
+    return build(shape, lambda _: next(remaining))
+
+
+def choose(condition: Array | None, chosen: Array, otherwise: Array) -> Array:
+    """Select between scalars. A condition of None always holds."""
+    if condition is None or chosen is otherwise:
+        return chosen
+    return lax.select(condition, chosen, otherwise)
+
+
+def read_at(buffer: Array, addresses: Array) -> Array:
+    """Read a flat buffer at addresses of shape [..., 1], with no handling of negative ones."""
+    elements = lax.GatherDimensionNumbers((), (0,), (0,))
+    return lax.gather(buffer, addresses, elements, (1,), mode="promise_in_bounds")
+
+
+class Write(NamedTuple):
+    at: Array
+    value: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One life's stretch of a flat buffer, and the writes that it has not yet received.
+
+    Holding the writes back until the step ends means that the buffer is never needed in two
+    versions, so it is never copied.
+    """
+
+    source: int  # which input this is
+    shape: tuple[int, ...]
+    buffer: Array
+    base: Array | None  # where this life's stretch begins; None if all lives share it
+    writes: tuple[Write, ...] = ()
+
+    def address(self, index: Array) -> Array:
+        return index if self.base is None else lax.add(self.base, index)
+
+    def read(self, index: Array) -> Array:
+        value = read_at(self.buffer, lax.expand_dims(self.address(index), [0]))
+        for write in self.writes:
+            value = choose(lax.eq(write.at, index), write.value, value)
+        return value
+
+    def update(self, index: Array, change: Callable[[Array], Array]) -> "Table":
+        return replace(self, writes=(*self.writes, Write(index, change(self.read(index)))))
+
+    def where(self, condition: Array, otherwise: "Table") -> "Table":
+        """Select between two versions of a table, by masking the writes in which they differ."""
+        if otherwise.source != self.source:
+            raise WholeArrayError(self.source)
+        pairs = zip(self.writes, otherwise.writes, strict=False)
+        common = sum(ours is theirs for ours, theirs in pairs)
+        table = replace(self, writes=self.writes[:common])
+        for version, holds in ((self, condition), (otherwise, jnp.logical_not(condition))):
+            for index, value in version.writes[common:]:
+                masked = Write(index, choose(holds, value, table.read(index)))
+                table = replace(table, writes=(*table.writes, masked))
+        return table
+
+
+Value = Cells | Table
+
+
+def as_cells(value: Value) -> Cells:
+    if isinstance(value, Table):
+        raise WholeArrayError(value.source)
+    return value

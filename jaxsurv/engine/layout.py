@@ -1,0 +1,58 @@
+"""How lives are packed for a kind of device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+_CPU_POOL_BYTES = 2**25
+_CPU_POOL_LIVES = 2048
+_GPU_BLOCK_LIVES = 512
+_GPU_BLOCKS = 1024
+_MOST_POOL_BYTES = 2**31  # cells are addressed with 32 bits
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A block of lives of one setting is held in a pool, and stepped a tile at a time.
+
+    On a CPU a tile is narrow enough to stay in cache, and is refilled with the living. On a GPU a
+    block is one tile, and many blocks are stepped at once.
+    """
+
+    lanes: int  # lives in a tile
+    capacity: int  # lives in a pool
+    points: int  # times at which one call can record
+
+
+def size_in_bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _power_of_two(at_most: float, low: int, high: int) -> int:
+    return max(low, min(high, 2 ** (int(at_most).bit_length() - 1) if at_most >= 1 else 0))
+
+
+def layout_for(life_bytes: int, scalar: bool, wide: bool, trace: bool) -> Layout:
+    """Choose a layout from the size of a life alone, so that one compilation serves any study."""
+    if life_bytes > _MOST_POOL_BYTES:
+        raise ValueError(
+            f"the agent and world of one life take {life_bytes / 1e9:.1f} GB, "
+            f"and may take at most {_MOST_POOL_BYTES / 1e9:.1f} GB"
+        )
+    widest = _GPU_BLOCK_LIVES if wide else 64
+    if not scalar and not wide:
+        widest = _power_of_two(2**19 / life_bytes, 8, 256)
+    lanes = _power_of_two(_MOST_POOL_BYTES / 8 / life_bytes, 1, widest)
+    points = 512 if trace else 128
+    if wide:
+        return Layout(lanes, lanes, points)
+    most = _CPU_POOL_LIVES if scalar and not trace else 4 * lanes
+    return Layout(lanes, _power_of_two(_CPU_POOL_BYTES / life_bytes, lanes, most), points)
+
+
+def blocks_at_once(block_bytes: int, device: Any, wanted: int) -> int:
+    """Return how many blocks a GPU should step together: a power of two, to compile seldom."""
+    memory = (device.memory_stats() or {}).get("bytes_limit", _MOST_POOL_BYTES)
+    room = min(memory / 4, 2 * _MOST_POOL_BYTES) / block_bytes
+    return _power_of_two(min(room, 2 * wanted - 1), 1, _GPU_BLOCKS)

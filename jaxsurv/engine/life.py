@@ -1,0 +1,162 @@
+"""One life, as pure functions. The rules of budget, ruin and ending are all here."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsurv.engine import contracts
+from jaxsurv.engine.balance import Balance
+from jaxsurv.engine.streams import Stream, life_words, stream_key
+from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transition
+from jaxsurv.pytrees import pytree, static
+
+
+class Status(IntEnum):
+    ALIVE = 0
+    RUINED = 1
+    TERMINATED = 2
+    ABSENT = 3  # fills up a batch
+    BAD_ACTION = 4
+    BAD_REWARD = 5
+    BAD_OBSERVATION = 6
+    BAD_BUDGET = 7
+
+
+@pytree
+class Setting:
+    """Everything that a life depends on, besides its key."""
+
+    env: Environment
+    agent: Agent
+    horizon: Any
+    mortal: Any  # whether there is a budget to run out of
+    budget: Balance
+    draw_budget: Callable[[Array], Array] | None = static(None)
+
+
+class Ledger(NamedTuple):
+    """What the engine counts in every life."""
+
+    status: Array
+    steps: Array
+    opening: Balance
+    balance: Balance
+    pairs_tried: Array
+    unsafe_actions: Array | None
+
+
+class Life(NamedTuple):
+    words: Array  # [2]: the root of its random streams
+    world: Any
+    agent: Any
+    observation: Array
+    tried: Array | None  # one bit for each state and action
+    ledger: Ledger
+
+
+class Step(NamedTuple):
+    """One row of a trace. After the life has ended, integers are -1 and floats are NaN."""
+
+    state: Array  # where the action was taken
+    action: Array
+    reward: Array
+    budget: Array  # after the reward; the total reward so far in a life without a budget
+    mode: Array
+    safe: Array | None
+
+
+def _status(*cases: tuple[Any, Status]) -> Array:
+    """Return the status of the first case that holds, or ALIVE."""
+    status = jnp.int32(Status.ALIVE.value)
+    for holds, case in reversed(cases):
+        status = jnp.where(holds, jnp.int32(case.value), status)
+    return status
+
+
+def _outside(index: Array, count: int) -> Array | bool:
+    return (index < 0) | (index >= count) if count else False
+
+
+def begin(setting: Setting, key: Array) -> Life:
+    """Return a life that has taken no step."""
+    env, words = setting.env, life_words(key)
+    world, start = contracts.reset(env, stream_key(words, Stream.RESET))
+    observation = jnp.asarray(start.observation)
+    briefing = Briefing(env.n_states, env.n_actions, setting.horizon, observation, start.knowledge)
+    agent = contracts.as_state(setting.agent.init(stream_key(words, Stream.INIT), briefing))
+
+    balance = jax.tree.map(jnp.asarray, setting.budget)
+    if setting.draw_budget is not None:
+        drawn = setting.draw_budget(stream_key(words, Stream.BUDGET))
+        balance = Balance.of(contracts.scalar("the budget function's result", drawn, jnp.float32))
+    status = _status(
+        (setting.mortal & ~((balance.value > 0) & jnp.isfinite(balance.value)), Status.BAD_BUDGET),
+        (_outside(observation, env.n_states), Status.BAD_OBSERVATION),
+    )
+    zero = jnp.int32(0)
+    labelled = jax.eval_shape(contracts.step, env, key, world, zero)[1].safe is not None
+    tried = jnp.zeros(-(-env.n_states * env.n_actions // 32), jnp.int32) if env.n_states else None
+    ledger = Ledger(status, zero, balance, balance, zero, zero if labelled else None)
+    return Life(words, world, agent, observation, tried, ledger)
+
+
+def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> tuple[Life, Step]:
+    """Take one step.
+
+    An ended life's ledger never changes. Its world and agent run on unseen, which is cheaper than
+    holding them still, unless `freeze` is set because their tables will be read.
+    """
+    env, ledger = setting.env, life.ledger
+    alive = ledger.status == Status.ALIVE.value
+
+    def key(stream: Stream) -> Array:
+        return stream_key(life.words, stream, time)
+
+    def if_alive(new: Any, old: Any) -> Any:
+        return jax.tree.map(lambda new, old: jnp.where(alive, new, old), new, old)
+
+    now = Situation(
+        life.observation, jnp.where(setting.mortal, ledger.balance.value, jnp.inf), time
+    )
+    agent, action = contracts.act(setting.agent, key(Stream.ACT), life.agent, now)
+    mode = setting.agent.mode(agent) if hasattr(setting.agent, "mode") else 0
+    world, outcome = contracts.step(env, key(Stream.WORLD), life.world, action)
+    observation, reward, terminal, restarted, safe = outcome
+    contracts.same_types("the observation", life.observation, observation)
+    step = Transition(now.observation, action, reward, observation, terminal, restarted, safe, time)
+    agent = contracts.learn(setting.agent, key(Stream.LEARN), agent, step)
+
+    balance = ledger.balance.plus(reward)
+    status = _status(
+        (_outside(action, env.n_actions), Status.BAD_ACTION),
+        (~jnp.isfinite(balance.value), Status.BAD_REWARD),
+        (_outside(observation, env.n_states), Status.BAD_OBSERVATION),
+        (setting.mortal & balance.is_spent(reward, time + 1), Status.RUINED),
+        (terminal & ~restarted, Status.TERMINATED),
+    )
+    tried, pairs_tried = life.tried, ledger.pairs_tried
+    if tried is not None:
+        pair = now.observation * env.n_actions + action
+        word, bit = tried[pair >> 5], jnp.int32(1) << (pair & 31)
+        pairs_tried += (word & bit) == 0
+        tried = tried.at[pair >> 5].set(word | bit, mode="clip")
+    unsafe_actions = None if safe is None else ledger.unsafe_actions + ~safe
+    counted = Ledger(status, time + 1, ledger.opening, balance, pairs_tried, unsafe_actions)
+    if freeze:
+        world, agent = if_alive((world, agent), (life.world, life.agent))
+
+    left = jnp.where(status == Status.RUINED.value, jnp.minimum(balance.value, 0), balance.value)
+    label = None if safe is None else safe.astype(jnp.int8)
+    row = Step(now.observation, action, reward, left, jnp.asarray(mode, jnp.int8), label)
+    row = if_alive(row, jax.tree.map(lambda column: blank(column.dtype), row))
+    return Life(life.words, world, agent, observation, tried, if_alive(counted, ledger)), row
+
+
+def blank(dtype: Any) -> Any:
+    """Return what a trace holds after the end of a life."""
+    return np.array(np.nan if jnp.issubdtype(dtype, jnp.floating) else -1).astype(dtype)

@@ -1,0 +1,58 @@
+"""A whole life as one pure function, for users' own `jit` and `vmap`."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv import checks
+from jaxsurv.engine.life import Status, Step, advance, begin
+from jaxsurv.engine.settings import MOST_STEPS, checked_budget, make_setting, prepared
+from jaxsurv.protocols import Agent, Environment
+
+
+class LifeResult(NamedTuple):
+    survived: Array
+    survival_time: Array
+    final_budget: Array  # the total reward, in a life without a budget
+    total_reward: Array
+    exploration: Array
+    unsafe_actions: Array | None
+    status: Array  # a `Status`; traced code cannot raise, so faults show here
+    trace: Step  # one row a step
+
+
+def live(
+    key: Array, env: Environment, agent: Agent, budget: Any = None, horizon: int = 5000
+) -> LifeResult:
+    """Live one life. Only `horizon` has to be static.
+
+    With the key `life_key(seed, i)` this is life `i` of `simulate`. Under `jit`, the trace costs
+    nothing unless it is used.
+
+    >>> import jax, jaxsurv as js
+    >>> def survived(epsilon):
+    ...     agent = js.agents.QLearning(epsilon=epsilon)
+    ...     return js.live(js.life_key(0, 3), js.envs.SurvivalGrid(), agent, 500, 100).survived
+    >>> jax.vmap(survived)(jnp.array([0.0, 0.1])).tolist()
+    [True, True]
+    """
+    horizon = checks.integer("horizon", horizon, 1, MOST_STEPS)
+    setting = make_setting(prepared(env), agent, checked_budget(budget), horizon)
+    life, trace = lax.scan(
+        lambda life, time: advance(setting, life, time),
+        begin(setting, key),
+        jnp.arange(horizon, dtype=jnp.int32),
+    )
+    status, steps, opening, balance, pairs_tried, unsafe_actions = life.ledger
+    ruined = status == Status.RUINED.value
+    return LifeResult(
+        survived=(status == Status.ALIVE.value) | (status == Status.TERMINATED.value),
+        survival_time=steps,
+        final_budget=jnp.where(ruined, jnp.minimum(balance.value, 0), balance.value),
+        total_reward=(balance.value - opening.value) + (balance.remainder - opening.remainder),
+        exploration=pairs_tried / jnp.float32(env.n_states * env.n_actions),
+        unsafe_actions=unsafe_actions,
+        status=status,
+        trace=trace,
+    )

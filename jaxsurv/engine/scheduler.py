@@ -1,0 +1,104 @@
+"""Cuts the work into jobs, and spreads them over cores and devices."""
+
+import itertools
+import os
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any
+
+import jax
+
+from jaxsurv.engine.blocks import Block, Job, Record, Runner, Work
+from jaxsurv.engine.layout import blocks_at_once
+from jaxsurv.engine.program import Program
+
+
+def default_devices() -> list[Any]:
+    """Return the device that the user has made JAX's default, or else all local ones."""
+    chosen = jax.default_device.value
+    if isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)
+    return jax.local_devices() if chosen is None else [chosen]
+
+
+def suits_wide_batches(device: Any) -> bool:
+    return device.platform != "cpu"
+
+
+def workers_on(devices: Sequence[Any]) -> list[Any]:
+    """Return a device for each thread: one thread a GPU, or one a core."""
+    if suits_wide_batches(devices[0]):
+        return list(devices)
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return list(itertools.islice(itertools.cycle(devices), max(cores, len(devices))))
+
+
+def cut_into_blocks(programs: Sequence[Program], lives: int, workers: int) -> list[Block]:
+    """Cut each setting's lives into whole tiles, and into enough blocks to keep workers even."""
+    blocks = []
+    for setting, program in enumerate(programs):
+        lanes, capacity = program.layout.lanes, program.layout.capacity
+        tiles, parts = -(-lives // lanes), -(-lives // capacity)
+        if len(programs) < 8 * workers:
+            parts = min(tiles, -(-parts // workers) * workers)
+        edges = [min(lives, tiles * part // parts * lanes) for part in range(parts + 1)]
+        blocks += [Block(setting, start, stop) for start, stop in itertools.pairwise(edges)]
+    return blocks
+
+
+def group_into_jobs(
+    programs: Sequence[Program], blocks: Sequence[Block], workers: Sequence[Any]
+) -> list[Job]:
+    """Give each block a job of its own on a CPU, and pack many into one on a GPU."""
+    by_program = defaultdict(list)
+    for block in blocks:
+        by_program[programs[block.setting]].append(block)
+    jobs = []
+    for program, own in by_program.items():
+        width = 1
+        if program.options.wide:
+            width = blocks_at_once(program.block_bytes, workers[0], -(-len(own) // len(workers)))
+        jobs += [Job(program, own[at : at + width], width) for at in range(0, len(own), width)]
+    return jobs
+
+
+def run_jobs(
+    work: Work,
+    jobs: Sequence[Job],
+    workers: Sequence[Any],
+    deliver: Callable[[Block, Record], None],
+    report: Callable[[int], None],
+) -> None:
+    """Run jobs from a pool of threads. `deliver` and `report` are never called at the same time."""
+    waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+    workers = workers[: len(jobs)]
+    for job in [*jobs, *[None] * len(workers)]:
+        waiting.put(job)
+    stop, lock, x64 = threading.Event(), threading.Lock(), jax.enable_x64.value
+
+    def report_in_turn(steps: int) -> None:
+        with lock:
+            report(steps)
+
+    def serve(device: Any) -> None:
+        with jax.default_device(device), jax.enable_x64(x64):  # both belong to the thread
+            for job in iter(waiting.get, None):
+                records = Runner(work, job, report_in_turn, stop).run(device)
+                with lock:
+                    for block, record in zip(job.blocks, records, strict=True):
+                        deliver(block, record)
+
+    threads = ThreadPoolExecutor(max(1, len(workers)), "jaxsurv")
+    try:
+        running = {threads.submit(serve, device) for device in workers}
+        while running:  # with a timeout, as Windows would not otherwise notice Ctrl-C
+            done, running = wait(running, timeout=0.5, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+    finally:
+        stop.set()
+        threads.shutdown(wait=False)

@@ -1,0 +1,73 @@
+"""Turns users' objects into a `Setting` with fixed dtypes, so that equal shapes compile once."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsurv import checks
+from jaxsurv.engine.balance import Balance
+from jaxsurv.engine.life import Setting
+from jaxsurv.protocols import Agent, Environment
+
+MOST_STEPS = 1_000_000_000
+_MOST_PAIRS = 2**30
+_SCALARS: dict[type, Any] = {float: np.float32, int: np.int32, bool: np.bool_}
+
+
+def check_shape_of(role: str, candidate: Any, attributes: tuple[str, ...]) -> None:
+    """Reject what is plainly not an agent or a world."""
+    if isinstance(candidate, type):
+        raise TypeError(f"{role} must be an instance: write {candidate.__name__}()")
+    missing = [name for name in attributes if not hasattr(candidate, name)]
+    if missing:
+        raise TypeError(
+            f"{role} must have {', '.join(attributes)}, "
+            f"but {type(candidate).__name__} lacks {', '.join(missing)}"
+        )
+    for path, leaf in jax.tree.leaves_with_path(candidate):
+        if not path:
+            raise TypeError(f"{type(leaf).__name__} must be a pytree: decorate it with @js.pytree")
+        if not (type(leaf) in _SCALARS or isinstance(leaf, jax.Array | np.ndarray | np.number)):
+            raise TypeError(
+                f"{role}{jax.tree_util.keystr(path)} must be a number or an array, "
+                f"or be declared with js.static(), got {leaf!r}"
+            )
+
+
+def check_env_shape(env: Any) -> None:
+    check_shape_of("env", env, ("n_states", "n_actions", "reset", "step"))
+    actions = checks.integer("env.n_actions", env.n_actions, 1, _MOST_PAIRS)
+    checks.integer("env.n_states", env.n_states, 0, _MOST_PAIRS // actions)
+
+
+def check_agent_shape(agent: Any) -> None:
+    check_shape_of("agent", agent, ("init", "act", "learn"))
+
+
+def with_fixed_dtypes(tree: Any) -> Any:
+    def fix(leaf: Any) -> Any:
+        if type(leaf) in _SCALARS:
+            return _SCALARS[type(leaf)](leaf)
+        return leaf if isinstance(leaf, np.float32 | np.int32 | jax.Array) else jnp.asarray(leaf)
+
+    return jax.tree.map(fix, tree)
+
+
+def prepared(env: Any) -> Environment:
+    """Return a world with its tables worked out."""
+    return with_fixed_dtypes(env.prepare() if hasattr(env, "prepare") else env)
+
+
+def checked_budget(budget: Any) -> Any:
+    if budget is None or callable(budget):
+        return budget
+    return checks.number("budget", budget, 1 / checks.LARGEST, checks.LARGEST)
+
+
+def make_setting(env: Environment, agent: Agent, budget: Any, horizon: int) -> Setting:
+    draw = budget if callable(budget) else None
+    amount = Balance.of(0.0 if draw or budget is None else budget)
+    mortal = np.bool_(budget is not None)
+    return Setting(env, with_fixed_dtypes(agent), np.int32(horizon), mortal, amount, draw)

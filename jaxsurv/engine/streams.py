@@ -1,0 +1,44 @@
+"""Random streams: every key is a function of the seed, the life, the purpose and the time."""
+
+from enum import IntEnum
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxsurv import checks
+
+GENERATOR = "threefry2x32"  # named, so that the user's choice of default changes no result
+
+
+class Stream(IntEnum):
+    BUDGET = 0
+    RESET = 1
+    INIT = 2
+    WORLD = 3
+    ACT = 4
+    LEARN = 5
+
+
+def seed_words(seed: int) -> np.ndarray:
+    """Split a seed into two words. `jax.random.key` would drop the upper one."""
+    return np.array(divmod(checks.integer("seed", seed, 0, 2**64 - 1), 2**32), np.uint32)
+
+
+def life_key(seed: int | Array, life: ArrayLike) -> Array:
+    """Return the key with which `live` repeats life number `life` of `simulate(seed=seed)`."""
+    words = seed if np.shape(seed) == (2,) else seed_words(seed)  # type: ignore[arg-type]
+    return jax.random.fold_in(jax.random.wrap_key_data(jnp.asarray(words), impl=GENERATOR), life)
+
+
+def life_words(key: Array) -> Array:
+    """Return the 64 bits from which all the keys of one life are counted."""
+    return jax.random.bits(key, (2,), jnp.uint32)
+
+
+def stream_key(words: Array, stream: Stream, time: ArrayLike = 0) -> Array:
+    """Count a key off. Threefry is a cipher, so neighbouring keys give unrelated bits."""
+    offsets = jnp.stack([jnp.uint32(stream.value), jnp.asarray(time).astype(jnp.uint32)])
+    return jax.random.wrap_key_data(words + offsets, impl=GENERATOR)

@@ -1,0 +1,72 @@
+"""The dynamics that all finite worlds share."""
+
+from abc import ABC, abstractmethod
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv import sampling
+from jaxsurv.protocols import Outcome, Start
+from jaxsurv.pytrees import pytree
+
+
+@pytree
+class Dynamics:
+    """A finite world as tables, with K outcomes for each state and action, least likely first."""
+
+    successors: Array  # [S, A, K]
+    probabilities: Array  # [S, A, K]
+    cumulative: Array  # [S, A, K]
+    rewards: Array  # [S, A, K], before noise
+    noise: Array  # [] or [S, A]: standard deviation of the reward
+    slip: Array  # []: chance that a uniform random action replaces the chosen one
+    starts: Array  # [M]
+    start_cumulative: Array  # [M]
+    terminal: Array | None = None  # [S]
+    restart: bool = False
+
+    @property
+    def n_states(self) -> int:
+        return self.successors.shape[0]
+
+    @property
+    def n_actions(self) -> int:
+        return self.successors.shape[1]
+
+    def reset(self, key: Array) -> tuple[Array, Start]:
+        state = self._start(jax.random.bits(key, (), jnp.uint32))
+        return state, Start(state)
+
+    def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
+        for_noise, for_outcome, for_start = jax.random.bits(key, (3,), jnp.uint32)
+        for_slip = sampling.companion(for_noise)
+        slipped, draw = sampling.coin(sampling.uniform(for_slip), self.slip)
+        pair = state, jnp.where(slipped, sampling.below(draw, self.n_actions), action)
+        outcome = *pair, sampling.outcome(sampling.uniform(for_outcome), self.cumulative, pair)
+        noise = self.noise[pair] if self.noise.ndim else self.noise
+        reward = self.rewards[outcome] + noise * sampling.normal(for_noise)
+        state = self.successors[outcome]
+        if self.terminal is None:
+            return state, Outcome(state, reward)
+        terminal = self.terminal[state]
+        if self.restart:
+            state = jnp.where(terminal, self._start(for_start), state)
+        return state, Outcome(state, reward, terminal, restarted=terminal & self.restart)
+
+    def _start(self, bits: Array) -> Array:
+        return self.starts[sampling.outcome(sampling.uniform(bits), self.start_cumulative)]
+
+
+class FiniteWorld(ABC):
+    """A world that is described by its `Dynamics`, and so can also be solved exactly."""
+
+    @abstractmethod
+    def prepare(self) -> Dynamics:
+        """Work out the tables."""
+
+    def reset(self, key: Array) -> tuple[Array, Start]:
+        return self.prepare().reset(key)
+
+    def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
+        return self.prepare().step(key, state, action)

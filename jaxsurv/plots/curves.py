@@ -1,0 +1,49 @@
+"""Estimates against time or against a setting, with 95% intervals."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from scipy import stats
+
+from jaxsurv import checks
+from jaxsurv.analysis.statistics import estimate, measures_in, setting_dims
+from jaxsurv.plots import style
+from jaxsurv.plots.style import Styles
+
+
+def measure(
+    runs: xr.Dataset,
+    name: str = "final_budget",
+    x: str = "budget",
+    *,
+    ax: Axes | None = None,
+    styles: Styles | None = None,
+) -> Axes:
+    """Plot the mean of a measure against a swept dimension, one line for each other setting."""
+    checks.one_of("measure", name, measures_in(runs))
+    checks.one_of("dimension", x, setting_dims(runs))
+    ax, numeric = style.axes(ax), runs[x].dtype.kind in "iuf"
+    means = estimate(runs[name].sortby(x) if numeric else runs[name])
+    others = [dim for dim in setting_dims(runs) if dim != x]
+    for one, line in style.series(means, others, ax, styles):
+        if numeric:
+            style.line_with_band(ax, one[x], one["mean"], one["low"], one["high"], line)
+        else:
+            places = np.arange(one.sizes[x])
+            ax.plot(places, one["mean"], **dict[str, Any](line, linestyle="none"))
+            ax.vlines(places, one["low"], one["high"], color=line["color"])
+            ax.set_xticks(places, map(style.plain, one[x].values), rotation=20, ha="right")
+    return style.finish(ax, style.title_of(x), style.title_of(name))
+
+
+def mean_curve(
+    runs: xr.Dataset, name: str = "budget", *, ax: Axes | None = None, styles: Styles | None = None
+) -> Axes:
+    """Plot the mean "budget" or "exploration" over time. A ruined life counts as a budget of 0."""
+    checks.one_of("curve", name, [str(x)[5:] for x in runs if str(x).startswith("mean_")])
+    ax, lives = style.axes(ax), runs.attrs["lives"]
+    for one, line in style.series(runs, setting_dims(runs), ax, styles):
+        mean = one[f"mean_{name}"]
+        margin = stats.t.ppf(0.975, lives - 1) * one[f"sd_{name}"] / np.sqrt(lives)
+        style.line_with_band(ax, one["time"], mean, mean - margin, mean + margin, line)
+    return style.finish(ax, "Step", "Budget" if name == "budget" else style.title_of(name))

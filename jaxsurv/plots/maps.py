@@ -1,0 +1,94 @@
+"""Pictures of grid worlds. Values come one for each state, or for each state and action."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from jaxsurv.envs.survival_grid import MOVES
+from jaxsurv.plots import style
+
+_WALL = "0.75"
+_ARROW: dict[str, Any] = {"width": 0.07, "headwidth": 4, "headlength": 3.5, "headaxislength": 3.2}
+_ARROW |= {"color": "white", "edgecolor": "black", "linewidth": 0.3}
+
+
+def _cells(env: Any) -> np.ndarray:
+    if not hasattr(env, "cells"):
+        raise TypeError(f"a map needs a world with `cells`, which {type(env).__name__} lacks")
+    return np.asarray(env.cells)
+
+
+def _checked(values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    if np.shape(values) != shape:
+        raise ValueError(
+            f"the map needs values of shape {shape}, got {np.shape(values)}: "
+            "select one setting, and one life or the mean over lives"
+        )
+    return np.asarray(values, float)
+
+
+def _frame(env: Any, ax: Axes | None) -> Axes:
+    width, height = _cells(env).max(axis=0) + 1
+    ax = style.axes(ax, (6.4, float(np.clip(5.2 * height / width + 0.9, 1.8, 5.4))))
+    ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5), xlabel="x", ylabel="y")
+    ax.set(aspect="equal", facecolor=_WALL)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1))
+    return ax
+
+
+def _color_bar(ax: Axes, colored: Any, label: str | None) -> None:
+    if label is not None:
+        beside = ax.inset_axes((1.02, 0, 0.025, 1))
+        ax.figure.colorbar(colored, cax=beside, label=style.plain(label))
+
+
+def as_image(env: Any, values: Any) -> np.ndarray:
+    """Lay one value for each state out as rows and columns, with NaN for walls."""
+    x, y = _cells(env).T
+    image = np.full((y.max() + 1, x.max() + 1), np.nan)
+    image[y, x] = _checked(values, x.shape)
+    return image
+
+
+def state_map(
+    env: Any, values: Any, label: str | None = "", *, ax: Axes | None = None, **colors: Any
+) -> Axes:
+    """Colour each cell by a value. A label of None leaves the colour bar out."""
+    image, ax = as_image(env, values), _frame(env, ax)
+    _color_bar(ax, ax.imshow(image, origin="lower", interpolation="none", **colors), label)
+    return ax
+
+
+def q_map(env: Any, q: Any, label: str = "Action value", *, ax: Axes | None = None) -> Axes:
+    """Cut each cell into four triangles, coloured by the value of the move that way."""
+    q, ax = _checked(q, (env.n_states, len(MOVES))), _frame(env, ax)
+    wedges = np.array([[(0, 0), (x - y, y + x), (x + y, y - x)] for x, y in MOVES]) / 2
+    corners: Any = (_cells(env)[:, None, None] + wedges).reshape(-1, 3, 2)
+    triangles = PolyCollection(corners, array=q.ravel(), edgecolors="face", linewidths=0.2)
+    _color_bar(ax, ax.add_collection(triangles), label)
+    return ax
+
+
+def policy_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw an arrow for each best action, except in cells where all actions tie."""
+    q, ax = _checked(q, (env.n_states, env.n_actions)), _frame(env, ax)
+    best = np.isclose(q, q.max(axis=1, keepdims=True), rtol=1e-6, atol=0)
+    states, actions = np.nonzero((best & ~best.all(axis=1, keepdims=True))[:, : len(MOVES)])
+    arrows = *_cells(env)[states].T, *(0.45 * np.array(MOVES)[actions].T)
+    ax.quiver(*arrows, units="xy", angles="xy", scale=1, **_ARROW)
+    return ax
+
+
+def relief(env: Any, values: Any, label: str, *, ax: Any) -> Axes:
+    """Draw values as a surface, on Axes made with `projection="3d"`."""
+    image = as_image(env, values)
+    y, x = np.indices(image.shape)
+    ax.plot_surface(x, y, image, cmap="viridis", edgecolor="0.25", linewidth=0.2)
+    ax.set(xlabel="x", ylabel="y", zlabel=style.plain(label))
+    ax.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+    ax.zaxis.set_major_locator(MaxNLocator(3))
+    return ax

@@ -1,0 +1,122 @@
+"""Gathers the records of blocks into a labelled dataset."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxsurv.engine.blocks import Block, Record, Work
+from jaxsurv.engine.life import Status, blank
+from jaxsurv.study import Study, coordinates
+
+
+class Results:
+    """Arrays with one row for each setting, filled as blocks finish."""
+
+    def __init__(self, study: Study, work: Work) -> None:
+        self._study, self._work = study, work
+        self._columns: dict[str, np.ndarray] = {}
+        self._sums = np.zeros((len(work.settings), len(work.times), 5))
+
+    def add(self, block: Block, record: Record) -> None:
+        for name, values in record.items():
+            if name != "sums":
+                at: Any = (
+                    block.setting,
+                    slice(block.start, block.stop),
+                    *map(slice, values.shape[1:]),
+                )
+                self._column(name, values)[at] = values
+        self._sums[block.setting] += _sums_over_all(record, self._work.times)
+
+    def _column(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Return a column with room for these values. Tables differ in size between worlds."""
+        if name not in self._columns:
+            dtype = np.result_type(values, np.float32) if "table_" in name else values.dtype
+            shape = (len(self._work.settings), len(self._work.lives), *values.shape[1:])
+            self._columns[name] = np.full(shape, blank(dtype))
+        column = self._columns[name]
+        short = [max(0, a - b) for a, b in zip(values.shape[1:], column.shape[2:], strict=True)]
+        if any(short):
+            padding = [(0, extra) for extra in (0, 0, *short)]
+            self._columns[name] = np.pad(column, padding, constant_values=blank(column.dtype))
+        return self._columns[name]
+
+    def dataset(self) -> xr.Dataset:
+        study, work, columns = self._study, self._work, self._columns
+        pairs = np.array([[s.env.n_states * s.env.n_actions or np.nan] for s in work.settings])
+        ruined = columns["status"] == Status.RUINED
+        per_life = {
+            "survived": ~ruined,
+            "terminated": columns["status"] == Status.TERMINATED,
+            "survival_time": columns["steps"],
+            "total_reward": columns["balance"] - columns["opening"],
+            "exploration": columns["pairs_tried"] / pairs,
+        }
+        if study.budget is not None:
+            per_life["initial_budget"] = columns["opening"]
+            balance = columns["balance"]
+            per_life["final_budget"] = np.where(ruined, np.minimum(balance, 0), balance)
+        if "unsafe_actions" in columns:
+            per_life["unsafe_actions"] = columns["unsafe_actions"]
+
+        variables = {name: (("life",), values) for name, values in per_life.items()}
+        variables |= {name: (("time",), values) for name, values in self._curves(pairs).items()}
+        variables |= dict(
+            self._recorded(name) for name in columns if name[:6] in ("trace_", "table_")
+        )
+        coords: dict[str, Any] = {name: coordinates(values) for name, values in study.axes.items()}
+        coords |= {"life": work.lives, "time": work.times}
+        if study.trace:
+            coords["step"] = np.arange(1, study.horizon + 1)
+        data = {
+            name: xr.Variable((*study.axes, *dims), values.reshape(study.shape + values.shape[1:]))
+            for name, (dims, values) in variables.items()
+        }
+        attrs = {name: getattr(study, name) for name in ("horizon", "seed")}
+        attrs |= {"lives": study.n_lives, "settings": study.to_json()}
+        return xr.Dataset(data, coords, attrs)
+
+    def _curves(self, pairs: np.ndarray) -> dict[str, np.ndarray]:
+        lives = len(self._work.lives)
+        budget, tried, budget_square, tried_square, ruined = np.moveaxis(self._sums / lives, 2, 0)
+        amount = "total_reward" if self._study.budget is None else "budget"
+        curves = {
+            "survival": 1 - ruined,
+            f"mean_{amount}": budget,
+            f"sd_{amount}": _deviation(budget, budget_square, lives),
+            "mean_exploration": tried / pairs,
+            "sd_exploration": _deviation(tried, tried_square, lives) / pairs,
+        }
+        return {name: values.astype(np.float32) for name, values in curves.items()}
+
+    def _recorded(self, name: str) -> tuple[str, tuple[Any, np.ndarray]]:
+        """Name the dimensions of a trace or a table."""
+        values = self._columns[name]
+        dims = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
+        if name.startswith("trace_"):
+            dims[0] = "step"
+        elif dims and values.shape[2] == max(s.env.n_states for s in self._work.settings):
+            dims[0] = "state"
+            if values.shape[3:4] == (max(s.env.n_actions for s in self._work.settings),):
+                dims[1] = "action"
+        return name, (("life", *dims), values)
+
+
+def _sums_over_all(record: Record, times: np.ndarray) -> np.ndarray:
+    """Add the ended lives to the sums over the living. A ruined life counts as a budget of 0."""
+    ruined, ended = record["status"] == Status.RUINED, record["status"] != Status.ALIVE
+    since = np.searchsorted(times, record["steps"][ended])
+    budget = np.where(ruined, 0, record["balance"].astype(np.float32))[ended].astype(float)
+    tried = record["pairs_tried"][ended].astype(float)
+    terms = (budget, tried, budget**2, tried**2, ruined[ended])
+    sums = np.stack([np.bincount(since, x, len(times)) for x in terms], 1).cumsum(0, float)
+    sums[:, :4] += record["sums"]
+    sums[0, 0], sums[0, 2] = record["opening"].sum(), (record["opening"] ** 2).sum()
+    return sums
+
+
+def _deviation(mean: np.ndarray, mean_square: np.ndarray, count: int) -> np.ndarray:
+    variance = mean_square - mean**2
+    variance[variance < 1e-13 * mean_square] = 0  # only rounding is left
+    return np.sqrt(variance * (count / (count - 1) if count > 1 else np.nan))

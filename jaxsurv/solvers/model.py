@@ -1,0 +1,62 @@
+"""One step of dynamic programming on a world's tables."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv.envs.dynamics import Dynamics
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def in_float64(solver: Callable[P, T]) -> Callable[P, T]:
+    """Run a solver in double precision: it adds up thousands of steps."""
+
+    @functools.wraps(solver)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.enable_x64():
+            return solver(*args, **kwargs)
+
+    return wrapped
+
+
+def model_of(env: Any) -> Dynamics:
+    """Return the tables of a world, which has to have them."""
+    model = env.prepare() if hasattr(env, "prepare") else env
+    if not isinstance(model, Dynamics):
+        raise TypeError(
+            f"exact answers need a SurvivalGrid or a Tabular world, got {type(env).__name__}"
+        )
+    return model
+
+
+def _weighted(probabilities: Array, values: Array) -> Array:
+    """Average over the last axis of `probabilities`; `values` may have further axes."""
+    weights = probabilities.astype(values.dtype)
+    weights /= weights.sum(-1, keepdims=True)
+    weights = weights.reshape(weights.shape + (1,) * (values.ndim - weights.ndim))
+    return (weights * values).sum(probabilities.ndim - 1)
+
+
+def expectation(model: Dynamics, outcomes: Array) -> Array:
+    """Turn values of outcomes, [S, A, K, ...], into those of choosing each action, [S, A, ...]."""
+    taken = _weighted(model.probabilities, outcomes)
+    return taken + model.slip * (taken.mean(axis=1, keepdims=True) - taken)
+
+
+def at_start(model: Dynamics, values: Array) -> Array:
+    """Average values of states, [S, ...], over where a life starts."""
+    return _weighted(jnp.diff(model.start_cumulative, prepend=0), values[model.starts])
+
+
+def on_arrival(model: Dynamics, values: Array, at_end: Any) -> Array:
+    """Return what arriving in each state is worth, given that terminal ones end or restart."""
+    if model.terminal is None:
+        return values
+    terminal = model.terminal.reshape(-1, *[1] * (values.ndim - 1))
+    return jnp.where(terminal, at_start(model, values) if model.restart else at_end, values)
