@@ -139,8 +139,9 @@ def _world_figure(env: SurvivalGrid) -> Figure:
     top: Any = figure.add_subplot(rows[0], projection="3d")
     plots.relief(env, env.mean_rewards(), "Mean reward", ax=top)
     top.view_init(elev=22, azim=-76)
-    top.set_box_aspect((25, 6, 7), zoom=1.9)
-    top.xaxis.labelpad = 14
+    top.set_box_aspect((25, 6, 7), zoom=1.85)
+    top.xaxis.labelpad, top.yaxis.labelpad, top.zaxis.labelpad = 10, -10, -9
+    top.tick_params(pad=-3)
     for artist in top.collections:
         artist.set_clip_on(False)
     q = solvers.q_values(env, discount=0.95)

@@ -1,5 +1,7 @@
 """Estimates against time or against a setting, with 95% intervals."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes

@@ -154,6 +154,8 @@ class ScalarTiles:
         axes = [0 if i < len(tile) and i not in self._tables else None for i in range(len(inputs))]
         results, reads = jax.vmap(self._tuned_step, in_axes=(axes, 0))(inputs, slots)
         tables = [i for i in range(len(tile)) if i in self._tables]
+        if not self._one_kernel:  # finish reading before writing, or XLA copies the tables
+            tile, results = jax.lax.optimization_barrier((tile, results))
         written = self._write([tile[i] for i in tables], [results[i] for i in tables], reads)
         buffers = dict(zip(tables, written, strict=True))
         return [buffers.get(i, cells) for i, cells in enumerate(results)]

@@ -1,0 +1,117 @@
+"""The scalar form of a step has to compute what JAX computes from the step as written."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax, random
+
+from jaxsurv.engine.lanes import ArrayTiles, ScalarTiles, codegen, tiles_for
+
+LANES = 16
+CONSTANT = np.arange(600.0, dtype=np.float32).reshape(200, 3)
+
+
+def indexing(table, row, i, j, key):
+    small = row.reshape(2, 3)
+    reads = table[i], table[i, j], table[i, 1:], table[jnp.array([i, 3]), j], row[j], small[:, j]
+    fills = jnp.take(row, j), table.at[i, j].get(mode="fill", fill_value=7.0)
+    slices = lax.dynamic_slice(table, (i, j), (2, 2)), jnp.asarray(CONSTANT)[i, j]
+    return table, (*reads, *fills, *slices, table.reshape(-1)[i], row[::-2], small.T, row[j, None])
+
+
+def writing(table, row, i, j, key):
+    table = table.at[i, j].set(1.0).at[i].add(row[:4]).at[j, 1:3].multiply(2.0)
+    between = table[i, 2]
+    table = table.at[jnp.array([i, i, j]), 0].add(row[:3]).at[j, j].max(0.5).at[i, 0].min(0.0)
+    table = lax.dynamic_update_slice(table, row.reshape(2, 3), (i, j))
+    return table, (between, table[j], row.at[j].set(9.0), row.at[jnp.array([j, 0])].add(1.0))
+
+
+def branching(table, row, i, j, key):
+    table = table.at[0, 0].add(1.0)
+    table = jnp.where(row[0] > 0, table.at[i, 0].set(5.0), table.at[j].add(1.0))
+    table = lax.cond(row[1] > 0, lambda: table.at[i, j].add(2.0), lambda: table)
+    return table, (lax.switch(j, [jnp.sin, jnp.cos, jnp.abs], row), table[i])
+
+
+def reducing(table, row, i, j, key):
+    small, ties = row.reshape(2, 3), jnp.round(row).at[j].set(jnp.nan)
+    folds = small.sum(0), small.max(1), small.min(), row.prod(), (row > 0).any(), (row > 0).all()
+    ranks = ties.argmax(), ties.argmin(), jnp.round(small).argmax(0), (row > 0).argmax()
+    running = small.cumsum(1), lax.cummax(row), row @ row, jax.nn.softmax(row), row.mean()
+    joined = jnp.concatenate([row, row[:2]]), jnp.stack(jnp.split(row, 3), 1), jnp.arange(3) == j
+    return table, (*folds, *ranks, *running, *joined)
+
+
+def arithmetic(table, row, i, j, key):
+    x, y = jnp.abs(row[0]) + 0.1, row[1]
+    of_x = lax.log, lax.log1p, lax.sqrt, lax.rsqrt, lax.cbrt, lax.exp2, lax.expm1, jnp.square
+    of_y = lax.erf, lax.erfc, lax.tanh, lax.logistic, lax.floor, lax.ceil, lax.sign, lax.tan
+    mixed = x**y, y**3, jnp.arctan2(x, y), y % x, i // 3, i % 5, lax.clz(i), lax.nextafter(x, y)
+    bits = lax.population_count(i), ~i ^ (j << 2), jax.nn.softplus(y), jax.nn.relu(y)
+    return table, (*(f(x) for f in of_x), *(f(y) for f in of_y), *mixed, *bits)
+
+
+def drawing(table, row, i, j, key):
+    a, b, c = random.split(key, 3)
+    plain = random.uniform(a, (2,)), random.normal(b), random.bernoulli(c, 0.3)
+    whole = random.randint(a, (), 0, 7), random.categorical(b, row), random.bits(c, (2,), "uint8")
+    return table, (*plain, *whole, random.exponential(random.fold_in(key, i)))
+
+
+def sorting(table, row, i, j, key):
+    return table, (jnp.sort(row),)
+
+
+def sweeping(table, row, i, j, key):
+    return table * 2, ()
+
+
+def lives(seed):
+    rng = np.random.default_rng(seed)
+    return {
+        "table": rng.normal(size=(2 * LANES, 50, 4)).astype(np.float32),
+        "row": rng.normal(size=(2 * LANES, 6)).astype(np.float32),
+        "i": rng.integers(-60, 60, 2 * LANES, np.int32),  # some out of bounds, on both sides
+        "j": rng.integers(-8, 8, 2 * LANES, np.int32),
+        "words": rng.integers(0, 2**32, (2 * LANES, 2), np.uint32),
+    }
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "one_kernel"),
+    [
+        *[(f, ScalarTiles, True) for f in (indexing, writing, branching, reducing, arithmetic)],
+        (drawing, ScalarTiles, True),
+        (writing, ScalarTiles, False),
+        (branching, ScalarTiles, False),
+        (sorting, ArrayTiles, False),
+        (sweeping, ArrayTiles, False),
+    ],
+)
+def test_tiles_agree_with_vmap(function, kind, one_kernel):
+    def step(scale, life):
+        key = random.wrap_key_data(life["words"], impl="threefry2x32")
+        table, results = function(life["table"], life["row"] * scale, life["i"], life["j"], key)
+        return life | {"table": table, "results": results}
+
+    scale, slots = np.float32(2), np.arange(1, 2 * LANES, 2, dtype=np.uint32)
+    reference = jax.jit(jax.vmap(step, (None, 0)))
+    shapes = jax.eval_shape(reference, scale, lives(0))
+    life = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), shapes)
+    tiles = tiles_for(step, scale, life, one_kernel)
+    assert isinstance(tiles, kind)
+
+    def run(pool, scale, slots):
+        return tiles.store(pool, tiles.step(scale, tiles.load(pool, slots), slots), slots)
+
+    run = codegen.as_one_kernel(run) if one_kernel else run
+    run = jax.jit(run, compiler_options=codegen.compiler_options(one_kernel))
+    with jax.default_device(jax.devices("cpu")[0]):
+        for seed in range(10):
+            pool = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes) | lives(seed)
+            trees = pool, run(pool, scale, slots), reference(scale, pool)
+            for before, got, expected in zip(*map(jax.tree.leaves, trees), strict=True):
+                np.testing.assert_allclose(got[1::2], expected[1::2], rtol=2e-5, atol=1e-6)
+                np.testing.assert_array_equal(got[::2], before[::2])

@@ -1,0 +1,95 @@
+"""Compilations, memory, progress and interruption."""
+
+import _thread
+import threading
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+
+import jaxsurv as js
+from jaxsurv.engine import blocks
+from jaxsurv.engine.program import Options, Span, program_for
+from jaxsurv.study import Study
+from tests.helpers import Fixed, Steady, compilations, python
+
+
+def test_numbers_seeds_and_sizes_share_one_compilation():
+    def run(number, **options):
+        env = js.envs.SurvivalGrid(width=24, spread=number, slip=number / 2, cost=(-number, -1))
+        agent = js.agents.STQ(initial_value=number, epsilon=number)
+        js.simulate(env, agent, **{"budget": 5, "lives": 3, "horizon": 20} | options)
+
+    with compilations() as first:
+        run(1)
+    with compilations() as later:
+        run(1.0, seed=2**50)
+        run(np.float32(1), lives=3000, horizon=7)
+        run(np.float64(0), budget=None)
+        run(np.int64(1), budget=[1, 2.5], over={"agent.discount": [0, 1], "env.spread": [0, 0.5]})
+    assert first
+    assert not later
+
+
+@pytest.mark.parametrize("options", [Options(), Options(tables=True), Options(wide=True)])
+def test_a_step_makes_no_copy_of_its_tables(options):
+    on_cpu = jax.default_backend() == "cpu"
+    if not (options.wide or on_cpu):
+        pytest.skip("the CPU's plan")
+    if options.wide and on_cpu and jax.__version_info__ < (0, 12):
+        pytest.skip("this CPU compiler drops the barrier that the GPU's plan relies on")
+    env, agent = js.envs.SurvivalGrid(width=100, height=100), js.agents.STQ()
+    (setting,) = Study(env, agent, 100).work().settings
+    program = program_for(setting, options)
+    assert program.scalar
+    leading = (2,) * options.wide
+    slots = np.zeros((*leading, program.layout.capacity), np.uint32)
+    pool = jax.eval_shape(program.empty, slots.shape)
+    given = jax.tree.map(lambda x: np.broadcast_to(x, leading + x.shape), setting)
+    call = program.advance.lower(pool, given, slots, np.int32(1), Span(*np.int32([0, 1, 1])))
+    scratch = call.compile().memory_analysis().temp_size_in_bytes
+    assert scratch < slots.size * program.life_bytes / 10
+
+
+def test_memory_is_flat_in_the_horizon():
+    growth = python("""
+        import psutil, jaxsurv as js
+        sizes = []
+        for horizon in (10**3, 10**3, 10**6):
+            runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), lives=64, horizon=horizon)
+            sizes.append(psutil.Process().memory_info().rss)
+        assert runs.nbytes < 10**5
+        print(sizes[2] - sizes[1])
+    """)
+    assert int(growth) < 30e6  # one float32 a step would take 256 MB
+
+
+def test_the_bar_ends_at_its_total_and_changes_nothing(capsys):
+    def run(progress):
+        return js.simulate(Steady(noise=1), Fixed(), [5, 500], horizon=100, progress=progress)
+
+    xr.testing.assert_identical(run(True), run(False))
+    assert "100k/100k" in capsys.readouterr().err
+
+
+def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch):
+    first = threading.Lock()
+
+    def interrupt(length, seconds, share_lost):
+        if first.acquire(blocking=False):
+            _thread.interrupt_main()
+        return 1000
+
+    monkeypatch.setattr(blocks, "_next_length", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        js.simulate(Steady(), Fixed(), lives=10**5, horizon=10**9)  # days of work
+    for thread in threading.enumerate():
+        if thread.name.startswith("jaxsurv"):
+            thread.join()
+
+
+def test_calls_are_kept_short():
+    assert blocks._next_length(1000, seconds=1.0, share_lost=0) == 100
+    assert blocks._next_length(1000, seconds=0.05, share_lost=0.6) == 250
+    assert blocks._next_length(1, seconds=9.0, share_lost=0) == 1
