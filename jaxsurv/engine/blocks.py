@@ -17,9 +17,7 @@ from jaxsurv.engine.program import Program, Progress, Slot, Span
 
 Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
 
-_LONGEST_CALL = 0.1  # seconds, so that progress and Ctrl-C stay prompt
-_SHORTEST_CALL = 0.001  # seconds, so that Python's share stays small
-_LOSS_PER_CALL = 0.15  # share of lives that may end before the tiles are refilled
+_LONGEST_CALL = 0.2  # seconds, so that progress and Ctrl-C stay prompt
 _REUSED_POOL_BYTES = 2**25
 
 
@@ -75,7 +73,7 @@ class Runner:
         self._work, self._job, self._report, self._stop = work, job, report, stop
         self._program, self._layout = job.program, job.program.layout
         self._counts = [block.stop - block.start for block in job.blocks]
-        self._used = self._tiles_for(max(self._counts)) * self._layout.lanes
+        self._used = -(-max(self._counts) // self._layout.lanes) * self._layout.lanes
         self._sums = np.zeros((job.width, len(work.times), 4))
         self._trace = jax.tree.map(self._blank_trace, job.program.slot.last)
 
@@ -92,9 +90,6 @@ class Runner:
             with _spare_lock:
                 _spare_pools.append(((self._program, self._job.width, device), self._pool))
         return records
-
-    def _tiles_for(self, lives: int) -> int:
-        return -(-lives // self._layout.lanes)
 
     def _send(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._program.options.wide else rows[0]
@@ -121,44 +116,31 @@ class Runner:
         return status
 
     def _advance(self, status: np.ndarray) -> None:
-        horizon, lives = self._work.horizon, sum(self._counts)
-        stride = 1 if self._program.options.trace else int(self._work.times[1])
-        now, length = 0, 32 if self._program.scalar else 4
-        alive = status == Status.ALIVE
-        while now < horizon and alive.any():
+        program, horizon, lives = self._program, self._work.horizon, sum(self._counts)
+        stride, now = 1 if program.options.trace else int(self._work.times[1]), 0
+        while now < horizon and (status == Status.ALIVE).any():
+            length = _call_length(program.pace, self._used // self._layout.lanes)
             stop = min(now + length, (now // stride + self._layout.points) * stride, horizon)
-            slots = np.zeros((self._job.width, self._layout.capacity), np.uint32)
-            slots[:, : self._used] = np.argsort(~alive, axis=1, kind="stable")  # the living first
-            tiles = self._tiles_for(alive.sum(axis=1).max())
-            began = time.perf_counter()
-            self._pool, progress = self._program.advance(
-                self._pool,
-                self._setting,
-                self._send(slots),
-                np.int32(tiles),
-                Span(np.int32(now), np.int32(stop), np.int32(stride)),
+            span, began = Span(now, stop, stride), time.perf_counter()
+            self._pool, progress = program.advance(
+                self._pool, self._setting, np.int32(self._used), Span(*np.int32(span))
             )
-            before, alive = alive.sum(), self._checked(progress.status) == Status.ALIVE
-            seconds = time.perf_counter() - began
-            self._keep(progress, slots[:, : tiles * self._layout.lanes], Span(now, stop, stride))
+            status = self._checked(progress.status)
+            program.pace = (time.perf_counter() - began) / self._fetch(progress.tile_steps).max()
+            self._keep(progress, span)
             self._report(lives * (stop - now))
-            length = _next_length(stop - now, seconds, 1 - alive.sum() / before if tiles > 1 else 0)
             now = stop
         self._report(lives * (horizon - now))
 
-    def _keep(self, progress: Progress, slots: np.ndarray, span: Span) -> None:
-        """File what a call recorded under its times and lives."""
-        first = span.start // span.stride
-        times = self._work.times
+    def _keep(self, progress: Progress, span: Span) -> None:
+        """File what a call recorded under its times."""
+        times, first = self._work.times, span.start // span.stride
         due = slice(*np.searchsorted(times, [span.start, span.stop], side="right"))
         self._sums[:, due] = self._fetch(progress.sums)[:, (times[due] - 1) // span.stride - first]
         for whole, part in zip(self._trace or (), progress.trace or (), strict=True):
             if whole is not None:
-                steps = self._fetch(part)[:, : span.stop - span.start]
-                for row, count in enumerate(self._counts):
-                    (real,) = np.nonzero(slots[row] < count)
-                    by_life = steps[row].swapaxes(0, 1)[real]
-                    whole[row, slots[row, real], span.start : span.stop] = by_life
+                steps = self._fetch(part)[: len(whole), : span.stop - span.start, : whole.shape[1]]
+                whole[:, :, span.start : span.stop] = steps.swapaxes(1, 2)
 
     def _checked(self, on_device: Any) -> np.ndarray:
         """Return the status of each slot in use, unless a life has met a fault."""
@@ -195,10 +177,9 @@ class Runner:
         ]
 
 
-def _next_length(length: int, seconds: float, share_lost: float) -> int:
+def _call_length(pace: float, tiles: int) -> int:
     """Choose how many steps the next call takes. Results do not depend on it."""
-    for_refills = max(_LOSS_PER_CALL / max(share_lost, 1e-9), _SHORTEST_CALL / seconds)
-    return max(1, int(length * min(8, _LONGEST_CALL / seconds, for_refills)))
+    return max(1, int(_LONGEST_CALL / (pace * tiles)))
 
 
 def _describe(fault: Status, setting: Setting) -> str:

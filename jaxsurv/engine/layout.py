@@ -22,7 +22,7 @@ class Layout:
 
     lanes: int  # lives in a tile
     capacity: int  # lives in a pool
-    points: int  # times at which one call can record
+    points: int = 512  # times at which one call can record
 
 
 def size_in_bytes(tree: Any) -> int:
@@ -44,11 +44,10 @@ def layout_for(life_bytes: int, scalar: bool, wide: bool, trace: bool) -> Layout
     if not scalar and not wide:
         widest = _power_of_two(2**19 / life_bytes, 8, 256)
     lanes = _power_of_two(_MOST_POOL_BYTES / 8 / life_bytes, 1, widest)
-    points = 512 if trace else 128
     if wide:
-        return Layout(lanes, lanes, points)
+        return Layout(lanes, lanes)
     most = _CPU_POOL_LIVES if scalar and not trace else 4 * lanes
-    return Layout(lanes, _power_of_two(_CPU_POOL_BYTES / life_bytes, lanes, most), points)
+    return Layout(lanes, _power_of_two(_CPU_POOL_BYTES / life_bytes, lanes, most))
 
 
 def blocks_at_once(block_bytes: int, device: Any, wanted: int) -> int:

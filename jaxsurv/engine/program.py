@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,10 +40,21 @@ class Span(NamedTuple):
 class Progress(NamedTuple):
     status: Array  # [capacity]
     sums: Array  # [points, 4]: budget, pairs tried, and their squares, over the living
-    trace: Step | None  # [points, capacity], in the order of the slots given
+    trace: Step | None  # [points, capacity]
+    tile_steps: Array  # the work done
 
 
 _State = tuple[Slot, Array, Step | None]  # a pool, sums lane by lane, and a trace
+_FIRST_LEG = 32
+
+
+class _Leg(NamedTuple):
+    """The part of a span between two refills of the tiles."""
+
+    state: _State
+    start: Array
+    length: Array
+    tile_steps: Array
 
 
 class Program:
@@ -63,10 +75,11 @@ class Program:
         )
         self.table_shapes = jax.eval_shape(self._tables, setting, self.slot.life)
 
+        self.pace = math.inf  # seconds for one step of one tile, as last measured
         self._one_kernel = self.scalar and not options.wide
         self.empty = jax.jit(self._empty, static_argnums=0)
         self.begin = self._compile(self._begin, in_axes=(0, 0, None, 0, None), donate_argnums=0)
-        self.advance = self._compile(self._advance, in_axes=(0, 0, 0, None, None), donate_argnums=0)
+        self.advance = self._compile(self._advance, in_axes=(0, 0, None, None), donate_argnums=0)
         self.read_tables = self._compile(jax.vmap(self._tables, (None, 0)), in_axes=0)
 
     @functools.cached_property
@@ -126,22 +139,47 @@ class Program:
         return pool, pool.life.ledger.status
 
     def _advance(
-        self, pool: Slot, setting: Setting, slots: Array, tiles: Array, span: Span
+        self, pool: Slot, setting: Setting, used: Array, span: Span
     ) -> tuple[Slot, Progress]:
-        """Take the lives in the first `tiles` tiles' worth of `slots` through a span of time."""
-        run = codegen.as_one_kernel(self._run_tiles) if self._one_kernel else self._run_tiles
-        points = self.layout.points
+        """Take the lives in the first `used` slots through a span of time."""
+        lanes, points = self.layout.lanes, self.layout.points
         with jax.enable_x64():
-            sums = jnp.zeros((points, 4, self.layout.lanes), jnp.float64)
+            sums = jnp.zeros((points, 4, lanes), jnp.float64)
         trace = jax.tree.map(lambda leaf: jnp.zeros((points, *leaf.shape), leaf.dtype), pool.last)
-        pool, sums, trace = run((pool, sums, trace), setting, slots, tiles, span)
+        state = pool, sums, trace
+        run = codegen.as_one_kernel(self._run_tiles) if self._one_kernel else self._run_tiles
+
+        def alive_in(pool: Slot) -> Array:
+            status = pool.life.ledger.status
+            return (status == Status.ALIVE.value) & (jnp.arange(len(status)) < used)
+
+        def refill_and_run(leg: _Leg) -> _Leg:
+            slots, before = _living_first(alive_in(leg.state[0]))
+            tiles, stop = -(-before // lanes), jnp.minimum(leg.start + leg.length, span.stop)
+            state = run(leg.state, setting, slots, tiles, span, (leg.start, stop))
+            after = alive_in(state[0]).sum(dtype=jnp.int32)
+            length = _until_refill(stop - leg.start, before, after)
+            tile_steps = leg.tile_steps + tiles * (stop - leg.start)
+            return _Leg(state, jnp.where(after > 0, stop, span.stop), length, tile_steps)
+
+        if self.options.wide or self.options.trace:  # lives keep their places
+            slots, tiles = jnp.arange(self.layout.capacity, dtype=jnp.uint32), used // lanes
+            state = run(state, setting, slots, tiles, span, (span.start, span.stop))
+            tile_steps = tiles * (span.stop - span.start)
+        else:
+            first = _Leg(state, span.start, jnp.int32(_FIRST_LEG), jnp.int32(0))
+            last = lax.while_loop(lambda leg: leg.start < span.stop, refill_and_run, first)
+            state, tile_steps = last.state, last.tile_steps
+        pool, sums, trace = state
         with jax.enable_x64():
-            return pool, Progress(pool.life.ledger.status, sums.sum(axis=-1), trace)
+            return pool, Progress(pool.life.ledger.status, sums.sum(axis=-1), trace, tile_steps)
 
     def _run_tiles(
-        self, state: _State, setting: Setting, slots: Array, tiles: Array, span: Span
+        self, state: _State, setting: Setting, slots: Array, tiles: Array, span: Span, leg: Any
     ) -> _State:
-        lanes, first_point = self.layout.lanes, span.start // span.stride
+        """Run one tile after another, from the start of a leg to its stop."""
+        lanes, (start, stop) = self.layout.lanes, leg
+        put = codegen.apart(_put) if self._one_kernel else _put
 
         def run_tile(index: Array, carry: _State) -> _State:
             pool, *records = carry
@@ -152,20 +190,35 @@ class Program:
 
             def run_to_point(point: Array, carry: tuple[Any, Array, Any]) -> Any:
                 tile, sums, trace = carry
-                since = (first_point + point) * span.stride
-                until = jnp.minimum(since + span.stride, span.stop)
-                tile = lax.fori_loop(jnp.maximum(since, span.start), until, step, tile)
+                since = jnp.maximum(point * span.stride, start)
+                due = jnp.minimum((point + 1) * span.stride, span.stop)
+                tile = lax.fori_loop(since, jnp.minimum(due, stop), step, tile)
                 life, last = self._tiles.view(tile)
-                put = codegen.apart(_put) if self._one_kernel else _put
-                trace = jax.tree.map(functools.partial(put, point, index * lanes), trace, last)
-                return tile, _add_moments(sums, point, life.ledger), trace
+                row = point - span.start // span.stride
+                trace = jax.tree.map(functools.partial(put, row, index * lanes), trace, last)
+                return tile, _add_moments(sums, row, life.ledger, due <= stop), trace
 
-            points = (span.stop - 1) // span.stride + 1 - first_point
-            start = (self._tiles.load(pool, own), *records)
-            tile, sums, trace = lax.fori_loop(jnp.int32(0), points, run_to_point, start)
+            points = start // span.stride, (stop - 1) // span.stride + 1
+            loaded = self._tiles.load(pool, own), *records
+            tile, sums, trace = lax.fori_loop(*points, run_to_point, loaded)
             return self._tiles.store(pool, tile, own), sums, trace
 
         return lax.fori_loop(jnp.int32(0), tiles, run_tile, state)
+
+
+def _living_first(alive: Array) -> tuple[Array, Array]:
+    """Return the slots in order, those of the living first, and how many those are."""
+    slots, count = jnp.arange(len(alive), dtype=jnp.int32), jnp.cumsum(alive, dtype=jnp.int32)
+    places = jnp.where(alive, count - 1, count[-1] + slots - count)
+    return slots.at[places].set(slots, unique_indices=True).astype(jnp.uint32), count[-1]
+
+
+def _until_refill(length: Array, before: Array, after: Array) -> Array:
+    """Balance the steps spent on ended lives against the cost of a refill, in steps."""
+    cost = 3 + 4000 / (after + 1)
+    ending_rate = (before - after + 0.1) / (before + 1) / length
+    best = jnp.clip(jnp.sqrt(2 * cost / ending_rate), 1, 4.0 * jnp.maximum(length, _FIRST_LEG))
+    return best.astype(jnp.int32)
 
 
 def _put(row: Array, column: Array, into: Array, values: Array) -> Array:
@@ -173,9 +226,9 @@ def _put(row: Array, column: Array, into: Array, values: Array) -> Array:
     return lax.dynamic_update_slice(into, values[None], corner)
 
 
-def _add_moments(sums: Array, point: Array, ledger: Ledger) -> Array:
+def _add_moments(sums: Array, point: Array, ledger: Ledger, is_due: Array) -> Array:
     """Add in float64, so that the curves do not show in which order the lives were run."""
-    alive = ledger.status == Status.ALIVE.value
+    alive = is_due & (ledger.status == Status.ALIVE.value)
     budget, tried = (jnp.where(alive, x, 0) for x in (ledger.balance.value, ledger.pairs_tried))
     with jax.enable_x64():
         budget, tried = budget.astype(jnp.float64), tried.astype(jnp.float64)

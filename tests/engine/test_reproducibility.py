@@ -27,7 +27,7 @@ def test_a_life_is_the_same_in_any_company():
 @pytest.mark.parametrize(("length", "cores"), [(1, 1), (37, 3), (10**6, 5)])
 def test_chunks_and_cores_change_nothing(monkeypatch, length, cores):
     expected = run()
-    monkeypatch.setattr(blocks, "_next_length", lambda *_: length)
+    monkeypatch.setattr(blocks, "_call_length", lambda *_: length)
     monkeypatch.setattr(scheduler, "workers_on", lambda devices: devices[:1] * cores)
     xr.testing.assert_identical(run(), expected)
 

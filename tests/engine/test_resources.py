@@ -44,12 +44,12 @@ def test_a_step_makes_no_copy_of_its_tables(options):
     program = program_for(setting, options)
     assert program.scalar
     leading = (2,) * options.wide
-    slots = np.zeros((*leading, program.layout.capacity), np.uint32)
-    pool = jax.eval_shape(program.empty, slots.shape)
+    shape = (*leading, program.layout.capacity)
+    pool = program.empty.eval_shape(shape)
     given = jax.tree.map(lambda x: np.broadcast_to(x, leading + x.shape), setting)
-    call = program.advance.lower(pool, given, slots, np.int32(1), Span(*np.int32([0, 1, 1])))
+    call = program.advance.lower(pool, given, np.int32(1), Span(*np.int32([0, 1, 1])))
     scratch = call.compile().memory_analysis().temp_size_in_bytes
-    assert scratch < slots.size * program.life_bytes / 10
+    assert scratch < np.prod(shape) * program.life_bytes / 10
 
 
 def test_memory_is_flat_in_the_horizon():
@@ -76,20 +76,14 @@ def test_the_bar_ends_at_its_total_and_changes_nothing(capsys):
 def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch):
     first = threading.Lock()
 
-    def interrupt(length, seconds, share_lost):
+    def interrupt(pace, tiles):
         if first.acquire(blocking=False):
             _thread.interrupt_main()
         return 1000
 
-    monkeypatch.setattr(blocks, "_next_length", interrupt)
+    monkeypatch.setattr(blocks, "_call_length", interrupt)
     with pytest.raises(KeyboardInterrupt):
         js.simulate(Steady(), Fixed(), lives=10**5, horizon=10**9)  # days of work
     for thread in threading.enumerate():
         if thread.name.startswith("jaxsurv"):
             thread.join()
-
-
-def test_calls_are_kept_short():
-    assert blocks._next_length(1000, seconds=1.0, share_lost=0) == 100
-    assert blocks._next_length(1000, seconds=0.05, share_lost=0.6) == 250
-    assert blocks._next_length(1, seconds=9.0, share_lost=0) == 1

@@ -5,6 +5,8 @@ values in every group that uses them. The hints here change the speed and never 
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +22,7 @@ from jaxsurv.engine.lanes.values import Write, literal, read_at
 _LONGEST_LOOP = 60  # operations; a longer chain leaves the core waiting on its own results
 
 _WORTH_STORING = 6  # operations saved, above which a store and a load are cheaper
-_WRITES_UNROLLED = 4
+_WRITES_UNROLLED = 96
 
 
 def compiler_options(one_kernel: bool) -> dict[str, Any]:
@@ -131,23 +133,31 @@ def write_in_a_loop(
         lambda zero, read: lax.min(zero, read[0].astype(np.uint32)), after, stored(jnp.uint32(0))
     )
 
-    def write_lane(carry: tuple[Array, list[Array]], _: None) -> tuple[Any, None]:
+    vectors = jax.tree.leaves(writes)
+    lanes = len(vectors[0])
+    unrolled = _WRITES_UNROLLED if after else 1
+    group = math.gcd(lanes, 2 ** int(math.log2(max(1, unrolled // len(vectors)))))
+
+    def write_group(carry: tuple[Array, list[Array]], _: None) -> tuple[Any, None]:
         lane, before = carry
+
+        def part(vector: Array) -> Array:
+            cut = lax.dynamic_slice(vector, [lane], [group], allow_negative_indices=False)
+            return stored(cut) if group > 1 else cut
+
         written = [
-            apart(_write_lane)(buffer, own, lane) if own else buffer
+            apart(_write_lanes)(buffer, jax.tree.map(part, own)) if own else buffer
             for buffer, own in zip(before, writes, strict=True)
         ]
-        return (lane + 1, written), None
+        return (lane + group, written), None
 
-    lanes = len(jax.tree.leaves(writes)[0])
     start: Any = (first_lane, list(buffers))
-    return lax.scan(write_lane, start, length=lanes, unroll=_WRITES_UNROLLED if after else 1)[0][1]
+    return lax.scan(write_group, start, length=lanes // group)[0][1]
 
 
-def _write_lane(buffer: Array, writes: Sequence[Write], lane: Array) -> Array:
-    for write in writes:
-        index, value = (
-            lax.dynamic_slice(vector, [lane], [1], allow_negative_indices=False) for vector in write
-        )
-        buffer = lax.dynamic_update_slice(buffer, value, [index[0]], allow_negative_indices=False)
+def _write_lanes(buffer: Array, writes: Sequence[Write]) -> Array:
+    for lane, (at, value) in itertools.product(range(len(writes[0].at)), writes):
+        start = lax.index_in_dim(at, lane, keepdims=False)
+        update = lax.slice(value, [lane], [lane + 1])
+        buffer = lax.dynamic_update_slice(buffer, update, [start], allow_negative_indices=False)
     return buffer
