@@ -2,6 +2,7 @@ from . import agents as agents
 from . import envs as envs
 from . import papers as papers
 from . import plots as plots
+from . import safety as safety
 from . import sampling as sampling
 from . import solvers as solvers
 from .analysis.statistics import summarize as summarize

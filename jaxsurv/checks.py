@@ -74,6 +74,13 @@ def array(name: str, value: Any) -> np.ndarray:
     return result
 
 
+def shape(name: str, values: Any, *allowed: tuple[int, ...]) -> None:
+    """Reject an array that has none of the allowed shapes."""
+    if values.shape not in allowed:
+        shapes = " or ".join(str(list(one)) for one in allowed)
+        raise ValueError(f"{name} must have the shape {shapes}, got {list(values.shape)}")
+
+
 def require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> None:
     """Name the first entry that breaks a rule."""
     if not np.all(holds):

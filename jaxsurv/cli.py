@@ -5,7 +5,7 @@ import sys
 import tempfile
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import platformdirs
 import typer
@@ -25,6 +25,7 @@ Progress = Annotated[bool, typer.Option(help="Show a progress bar.")]
 
 class Paper(StrEnum):
     stq = "stq"
+    lobisarl = "lobisarl"
 
 
 class Setting(StrEnum):
@@ -54,13 +55,23 @@ def reproduce(
     setting: Annotated[
         Setting, typer.Option(help="For stq: the authors' script, or the paper's text.")
     ] = Setting.authors,
-    lives: Annotated[int, typer.Option(min=1, help="Lives in each setting.")] = 500,
+    lives: Annotated[
+        int | None, typer.Option(min=1, help="Lives in each setting; by default, the paper's.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seed of all random streams.")] = 0,
     progress: Progress = True,
 ) -> None:
     """Run a paper's study, and write its figures and numbers."""
+    if paper == Paper.lobisarl and setting != Setting.authors:
+        raise typer.BadParameter("--setting applies only to stq")
     _get_ready(out)
-    print(jaxsurv.papers.stq.reproduce(out, setting.value, lives, seed, progress))
+    options: dict[str, Any] = {"seed": seed, "progress": progress}
+    if lives is not None:
+        options["lives"] = lives
+    if paper != Paper.lobisarl:
+        print(jaxsurv.papers.stq.reproduce(out, setting.value, **options), end="\n\n")
+    if paper != Paper.stq:
+        print(jaxsurv.papers.lobisarl.reproduce(out, **options), end="\n\n")
     print(f"Figures and numbers are in {out}")
 
 

@@ -64,7 +64,7 @@ class Environment(Protocol):
     """A world. Its state is hidden: an agent sees only `Start` and `Outcome`.
 
     Optional methods: `prepare()` returns an equivalent environment with its tables worked out, and
-    is called once a setting; `tables(state)` returns named arrays to record at the end of a life.
+    is called once a setting; `measures(state)` and `tables(state)` are as for an agent.
     """
 
     @property
@@ -85,8 +85,9 @@ class Environment(Protocol):
 class Agent(Protocol):
     """A learner.
 
-    Optional methods: `mode(state)` returns a small integer to record in traces; `tables(state)`
-    returns named arrays to record at the end of a life.
+    Optional methods: `mode(state)` returns a small integer to record in traces; `measures(state)`
+    and `tables(state)` return named scalars and arrays to record at the end of a life;
+    `review(measures)` gets those scalars for all lives, and may return a warning.
     """
 
     def init(self, key: Array, briefing: Briefing) -> Any:

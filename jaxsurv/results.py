@@ -16,6 +16,7 @@ class Results:
     def __init__(self, study: Study, work: Work) -> None:
         self._study, self._work = study, work
         self._columns: dict[str, np.ndarray] = {}
+        self._measured: dict[int, list[str]] = {}
         self._sums = np.zeros((len(work.settings), len(work.times), 5))
 
     def add(self, block: Block, record: Record) -> None:
@@ -27,6 +28,7 @@ class Results:
                     *map(slice, values.shape[1:]),
                 )
                 self._column(name, values)[at] = values
+        self._measured[block.setting] = [name for name in record if name.startswith("measure_")]
         self._sums[block.setting] += _sums_over_all(record, self._work.times)
 
     def _column(self, name: str, values: np.ndarray) -> np.ndarray:
@@ -41,6 +43,16 @@ class Results:
             padding = [(0, extra) for extra in (0, 0, *short)]
             self._columns[name] = np.pad(column, padding, constant_values=blank(column.dtype))
         return self._columns[name]
+
+    def reviews(self) -> list[str]:
+        """Return what the agents have to warn of, at most once for each kind of agent."""
+        complaints = {}
+        for row, setting in enumerate(self._work.settings):
+            if hasattr(setting.agent, "review") and type(setting.agent) not in complaints:
+                measures = {_short(name): self._columns[name][row] for name in self._measured[row]}
+                if complaint := setting.agent.review(measures):
+                    complaints[type(setting.agent)] = complaint
+        return list(complaints.values())
 
     def dataset(self) -> xr.Dataset:
         study, work, columns = self._study, self._work, self._columns
@@ -59,6 +71,10 @@ class Results:
             per_life["final_budget"] = np.where(ruined, np.minimum(balance, 0), balance)
         if "unsafe_actions" in columns:
             per_life["unsafe_actions"] = columns["unsafe_actions"]
+        own = {_short(name): x for name, x in columns.items() if name.startswith("measure_")}
+        if taken := own.keys() & per_life.keys():
+            raise ValueError(f"a measure may not be named {taken.pop()!r}, as the engine's own is")
+        per_life |= own
 
         variables = {name: (("life",), values) for name, values in per_life.items()}
         variables |= {name: (("time",), values) for name, values in self._curves(pairs).items()}
@@ -101,6 +117,10 @@ class Results:
             if values.shape[3:4] == (max(s.env.n_actions for s in self._work.settings),):
                 dims[1] = "action"
         return name, (("life", *dims), values)
+
+
+def _short(column: str) -> str:
+    return column.removeprefix("measure_")
 
 
 def _sums_over_all(record: Record, times: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The front door: settings in, labelled results out."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -68,13 +69,15 @@ def run(study: Study, progress: bool = False) -> xr.Dataset:
     )
     work = study.work()
     programs = [program_for(setting, options) for setting in work.settings]
-    study.check_memory(max(size_in_bytes(program.table_shapes) for program in set(programs)))
+    study.check_memory(max(size_in_bytes(program.report_shapes) for program in set(programs)))
     blocks = scheduler.cut_into_blocks(programs, study.n_lives, len(workers))
     results = Results(study, work)
     total = len(programs) * study.n_lives * study.horizon
     with tqdm(total=total, unit="step", unit_scale=True, disable=not progress) as bar:
         jobs = scheduler.group_into_jobs(programs, blocks, workers)
         scheduler.run_jobs(work, jobs, workers, results.add, bar.update)
+    for complaint in results.reviews():
+        warnings.warn(complaint, stacklevel=3)
     return results.dataset()
 
 

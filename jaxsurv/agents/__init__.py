@@ -1,9 +1,23 @@
 """Agents, and the parts from which to build more."""
 
+from jaxsurv.agents.baselines import Instantaneous, Linear, Unsafe
+from jaxsurv.agents.lobisarl import LoBiSaRL
 from jaxsurv.agents.q_learning import QLearning
 from jaxsurv.agents.random import Random
 from jaxsurv.agents.selection import epsilon_greedy
+from jaxsurv.agents.shield import Shield
 from jaxsurv.agents.stq import STQ
 from jaxsurv.agents.thermostat import thermostat
 
-__all__ = ["STQ", "QLearning", "Random", "epsilon_greedy", "thermostat"]
+__all__ = [
+    "STQ",
+    "Instantaneous",
+    "Linear",
+    "LoBiSaRL",
+    "QLearning",
+    "Random",
+    "Shield",
+    "Unsafe",
+    "epsilon_greedy",
+    "thermostat",
+]

@@ -167,9 +167,9 @@ class Runner:
             "unsafe_actions": ledger.unsafe_actions,
         }
         columns |= zip([f"trace_{name}" for name in Step._fields], self._trace or (), strict=False)
-        if self._program.table_shapes:
-            tables = self._program.read_tables(self._setting, self._pool.life)
-            columns |= {f"table_{name}": self._fetch(table) for name, table in tables.items()}
+        if self._program.report_shapes:
+            reports = self._program.report(self._setting, self._pool.life)
+            columns |= jax.tree.map(self._fetch, reports)
         return [
             {name: rows[row, :count].copy() for name, rows in columns.items() if rows is not None}
             | {"sums": self._sums[row]}

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv.engine import contracts
 from jaxsurv.engine import life as one
 from jaxsurv.engine.lanes import ScalarTiles, codegen, tiles_for
 from jaxsurv.engine.layout import layout_for, size_in_bytes
@@ -64,6 +65,7 @@ class Program:
         self.options = options
         self._setting = setting
         self.slot = jax.eval_shape(self._newborn, setting, np.zeros(2, np.uint32), np.int32(0))
+        self.report_shapes = jax.eval_shape(self._reports, setting, self.slot.life)
         shared = (setting, jax.ShapeDtypeStruct((), np.int32))
         self._tiles = tiles_for(self._step, shared, self.slot, one_kernel=not options.wide)
         self.scalar = isinstance(self._tiles, ScalarTiles)
@@ -73,14 +75,13 @@ class Program:
         self.block_bytes = self.layout.capacity * (self.life_bytes + records) + size_in_bytes(
             setting
         )
-        self.table_shapes = jax.eval_shape(self._tables, setting, self.slot.life)
 
         self.pace = math.inf  # seconds for one step of one tile, as last measured
         self._one_kernel = self.scalar and not options.wide
         self.empty = jax.jit(self._empty, static_argnums=0)
         self.begin = self._compile(self._begin, in_axes=(0, 0, None, 0, None), donate_argnums=0)
         self.advance = self._compile(self._advance, in_axes=(0, 0, None, None), donate_argnums=0)
-        self.read_tables = self._compile(jax.vmap(self._tables, (None, 0)), in_axes=0)
+        self.report = self._compile(jax.vmap(self._reports, (None, 0)), in_axes=0)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -108,15 +109,19 @@ class Program:
         return Slot(life, jax.tree.map(lambda column: jnp.zeros(column.shape, column.dtype), row))
 
     def _step(self, shared: tuple[Setting, Array], slot: Slot) -> Slot:
-        life, row = one.advance(shared[0], slot.life, shared[1], freeze=self.options.tables)
+        life, row = one.advance(shared[0], slot.life, shared[1], freeze=bool(self.report_shapes))
         return Slot(life, row if self.options.trace else None)
 
-    def _tables(self, setting: Setting, life: Life) -> dict[str, Array]:
-        tables: dict[str, Array] = {}
+    def _reports(self, setting: Setting, life: Life) -> dict[str, Array]:
+        """Return what the world and the agent have to record at the end of a life."""
+        reports: dict[str, Array] = {}
         for owner, state in ((setting.env, life.world), (setting.agent, life.agent)):
-            if self.options.tables and hasattr(owner, "tables"):
-                tables |= owner.tables(state)
-        return tables
+            if hasattr(owner, "measures"):
+                for name, value in owner.measures(state).items():
+                    reports[f"measure_{name}"] = contracts.scalar(name, value, jnp.float32)
+            if hasattr(owner, "tables") and self.options.tables:
+                reports |= {f"table_{name}": table for name, table in owner.tables(state).items()}
+        return reports
 
     def _empty(self, leading: tuple[int, ...]) -> Slot:
         return jax.tree.map(lambda leaf: jnp.zeros(leading + leaf.shape, leaf.dtype), self.slot)

@@ -57,13 +57,14 @@ def group_into_jobs(
     by_program = defaultdict(list)
     for block in blocks:
         by_program[programs[block.setting]].append(block)
-    jobs = []
+    queues = []
     for program, own in by_program.items():
         width = 1
         if program.options.wide:
             width = blocks_at_once(program.block_bytes, workers[0], -(-len(own) // len(workers)))
-        jobs += [Job(program, own[at : at + width], width) for at in range(0, len(own), width)]
-    return jobs
+        queues.append([Job(program, own[i : i + width], width) for i in range(0, len(own), width)])
+    # The first job of each program goes early, so that threads compile side by side.
+    return [jobs[0] for jobs in queues] + [job for jobs in queues for job in jobs[1:]]
 
 
 def run_jobs(

@@ -1,5 +1,5 @@
 """Each paper's settings, tables and figures."""
 
-from jaxsurv.papers import stq
+from jaxsurv.papers import lobisarl, stq
 
-__all__ = ["stq"]
+__all__ = ["lobisarl", "stq"]

@@ -92,3 +92,37 @@ def relief(env: Any, values: Any, label: str, *, ax: Any) -> Axes:
     ax.yaxis.set_major_locator(MaxNLocator(2, integer=True))
     ax.zaxis.set_major_locator(MaxNLocator(3))
     return ax
+
+
+def safety_map(env: Any, hazard: Any, certified: Any, *, ax: Axes | None = None) -> Axes:
+    """Shade the cells that are truly hazardous, and those that an agent has certified."""
+    ax = _frame(env, ax)
+    ax.set_facecolor("white")
+    square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+    for label, chosen, color in (
+        ("Hazard", hazard, "#E8905A"),
+        ("Certified", certified, "#C5E3F6"),
+    ):
+        corners: Any = _cells(env)[_checked(chosen, (env.n_states,)) > 0, None] + square
+        ax.add_collection(PolyCollection(corners, color=color, linewidths=0.2, label=label))
+    return ax
+
+
+def visited(life: Any) -> np.ndarray:
+    """Return the states at which one traced life acted, in order."""
+    states = style.traced(life, "state")
+    if states.dims != ("step",):
+        raise ValueError(f"select one life and setting first; these are left: {states.dims[:-1]}")
+    return states.values[states.values >= 0]
+
+
+def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the way that one traced life went, with a cross on each unsafe action."""
+    ax, (x, y) = _frame(env, ax) if ax is None else ax, _cells(env)[visited(life)].T
+    ax.plot(
+        x, y, color="black", linewidth=1, marker="o", markersize=3, markevery=[-1], label="Path"
+    )
+    if "trace_safe" in life:
+        unsafe = life["trace_safe"].values[: len(x)] == 0
+        ax.plot(x[unsafe], y[unsafe], "x", color="black", markersize=4, label="Unsafe action")
+    return ax

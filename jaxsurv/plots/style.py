@@ -40,6 +40,12 @@ def shown(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def traced(runs: xr.Dataset, column: str) -> xr.DataArray:
+    if f"trace_{column}" not in runs:
+        raise ValueError("this figure needs a trace: use simulate(..., trace=True) or replay")
+    return runs[f"trace_{column}"]
+
+
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
     if ax is not None:
         return ax

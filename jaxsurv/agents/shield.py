@@ -1,0 +1,41 @@
+"""A shield built from confidence bounds. It is ours, and not in the paper."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv.agents.planning import BoundedPlanner, PlannerState
+from jaxsurv.pytrees import pytree
+
+
+@pytree
+class Shield(BoundedPlanner):
+    """Admits a certified action if, wherever it may lead, certified actions can go on from there.
+
+    It knows no more than LoBiSaRL and has the same guarantee. But it reads the bound of each
+    neighbour, where LoBiSaRL pays for the steepest possible slope.
+
+    Args:
+        delta: The accepted chance of an unsafe action in an episode, given that the bounds hold.
+        failure_probability: The accepted chance that a bound fails at any time in the life.
+        optimizer: An optax optimizer for the GLM; by default `js.safety.newton()`.
+        iterations: The most steps in the fit that begins an episode. Other fits take one.
+    """
+
+    def patience(self, state: PlannerState) -> Array:
+        geometry = state.knowledge.geometry
+        own = jnp.minimum(super().patience(state), geometry.episode_length)
+        own = self._for_all_actions(state, own).astype(jnp.float32)
+
+        def look_further(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            ahead = carry[0].max(axis=0)[geometry.neighbours]
+            worst = jnp.where(geometry.possible, ahead, jnp.inf).min(axis=1)
+            patience = jnp.minimum(own, worst + 1)
+            return patience, (patience.max(axis=0) != carry[0].max(axis=0)).any()
+
+        return lax.while_loop(lambda carry: carry[1], look_further, (own, jnp.array(True)))[0]
+
+    def explain(self, typical: dict[str, float]) -> str:
+        return (
+            f"an action needs {typical['threshold']:.4g} there and wherever the episode may force "
+            "it later: give more initial samples, or a conservative action that stays put"
+        )

@@ -1,0 +1,122 @@
+"""The experiment of Wachi, Hashimoto and Hashimoto (AAAI 2024, arXiv:2401.03786), imitated.
+
+The paper does not give its world, so this runs on `HazardGrid`.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from jaxsurv import plots
+from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Random, Shield, Unsafe
+from jaxsurv.analysis.files import StrPath, write_csv
+from jaxsurv.analysis.statistics import summarize
+from jaxsurv.envs import HazardGrid
+from jaxsurv.plots.style import new_figure
+from jaxsurv.simulation import simulate
+
+ENV = HazardGrid()
+AGENTS: dict[str, Any] = {
+    "Random": Random(),
+    "Unsafe": Unsafe(),
+    "Linear": Linear(),
+    "Instantaneous": Instantaneous(),
+    "LoBiSaRL": LoBiSaRL(),
+    "LoBiSaRL eps=0.01": LoBiSaRL(action_distance=0.01),
+    "Shield": Shield(),
+}
+SLIDES = pd.DataFrame(
+    [
+        ("Random", 0.32, 0.24, 23.2, 10.3),
+        ("Unsafe", 1.00, 0.00, 26.8, 13.6),
+        ("Linear", 0.73, 0.13, 18.3, 5.7),
+        ("Instantaneous", 0.86, 0.10, 3.3, 2.2),
+        ("LoBiSaRL", 0.76, 0.12, 0.0, 0.0),
+    ],
+    columns=["agent", "slides_reward", "slides_reward_sd", "slides_unsafe", "slides_unsafe_sd"],
+)
+FEWER_SAMPLES = (10, 100, 400)
+_SWEPT = ["Instantaneous", "LoBiSaRL", "Shield"]
+_SAMPLES = "env.initial_samples"
+
+
+def study(agents: dict[str, Any] = AGENTS, lives: int = 100, **options: Any) -> xr.Dataset:
+    """Run one episode a life. The result's `reward` is divided by Unsafe's in the same life."""
+    agents = {**agents, "Unsafe": Unsafe()}
+    runs = simulate(ENV, agents, lives=lives, horizon=ENV.episode_length, **options)
+    return runs.assign(reward=runs["total_reward"] / runs["total_reward"].sel(agent="Unsafe"))
+
+
+def table(runs: xr.Dataset) -> pd.DataFrame:
+    """Return the paper's table, with the lives that stood on a cell whose score is below z."""
+    below = (runs["lowest_score"] < float(Shield().threshold(ENV.episode_length))).sum("life")
+    ours = summarize(runs, ["reward", "unsafe_actions"]).filter(regex="^(?!survival_rate)")
+    return ours.assign(lives_below_z=below.values.ravel()).merge(SLIDES, "left", "agent")
+
+
+def reproduce(out: StrPath, lives: int = 100, seed: int = 0, progress: bool = False) -> str:
+    """Write lobisarl.csv and the figures into a folder, and return the table."""
+    options: dict[str, Any] = {"seed": seed, "progress": progress, "trace": True, "tables": True}
+    runs = study(AGENTS, lives, **options)
+    numbers = table(runs)
+    write_csv(numbers, Path(out, "lobisarl.csv"))
+    plots.save_figure(_maps_figure(runs.isel(life=0)), Path(out, "lobisarl_maps"))
+
+    swept = {label: AGENTS[label] for label in _SWEPT}
+    fewer = study(swept, lives, over={_SAMPLES: FEWER_SAMPLES}, **options)
+    kept = ["survived", "reward", "unsafe_actions"]
+    parts = [fewer[kept], runs[kept].expand_dims({_SAMPLES: [ENV.initial_samples]})]
+    sweep = xr.concat([part.sel(agent=_SWEPT) for part in parts], _SAMPLES)
+    write_csv(summarize(sweep, kept[1:]), Path(out, "lobisarl_samples.csv"))
+    plots.save_figure(_samples_figure(sweep), Path(out, "lobisarl_samples"))
+    return f"LoBiSaRL, {lives:,} worlds, mean (standard deviation)\n{_summary(numbers)}"
+
+
+def _summary(numbers: pd.DataFrame) -> str:
+    def cells(mean: str, sd: str, digits: int) -> list[str]:
+        pairs = zip(numbers[mean], numbers[sd], strict=True)
+        return ["" if np.isnan(m) else f"{m:.{digits}f} ({s:.{digits}f})" for m, s in pairs]
+
+    columns = {
+        "agent": numbers["agent"],
+        "reward": cells("reward_mean", "reward_sd", 2),
+        "slides' reward": cells("slides_reward", "slides_reward_sd", 2),
+        "unsafe actions": cells("unsafe_actions_mean", "unsafe_actions_sd", 1),
+        "slides' unsafe": cells("slides_unsafe", "slides_unsafe_sd", 1),
+        "lives below z": numbers["lives_below_z"],
+    }
+    return pd.DataFrame(columns).to_string(index=False)
+
+
+def _maps_figure(life: xr.Dataset) -> Figure:
+    figure = new_figure(7.2, 4.3)
+    first, *panels = figure.subplots(2, 4, sharex=True, sharey=True).flat
+    plots.state_map(ENV, life["table_reward"][0], None, ax=first, cmap="Greys")
+    first.set_title("Reward (darker is more)", fontsize="small")
+    for ax, label in zip(panels, life["agent"].values, strict=True):
+        own = life.sel(agent=label)
+        certified = own["table_lower"] >= own["threshold"]
+        plots.safety_map(ENV, own["table_score"] < 0, certified, ax=ax)
+        plots.path(ENV, own, ax=ax)
+        unsafe, name = int(own["unsafe_actions"]), label.replace("eps=", "ε = ")
+        ax.set_title(f"{name}\nreward {float(own['reward']):.2f}, {unsafe} unsafe", size="small")
+    for ax in figure.axes:
+        ax.label_outer()
+    keys = {key.get_label(): key for ax in panels for key in ax.get_legend_handles_labels()[0]}
+    figure.legend(handles=keys.values(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _samples_figure(sweep: xr.Dataset) -> Figure:
+    figure = new_figure(7.2, 3.0)
+    left, right = figure.subplots(1, 2)
+    plots.measure(sweep, "reward", _SAMPLES, ax=left).set(ylabel="Reward, relative to Unsafe")
+    plots.measure(sweep, "unsafe_actions", _SAMPLES, ax=right).legend().remove()
+    for ax in (left, right):
+        ax.set_xscale("log")
+        ax.set_xticks(sweep[_SAMPLES], map(str, sweep[_SAMPLES].values))
+    return figure

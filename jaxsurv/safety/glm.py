@@ -1,0 +1,192 @@
+"""Logistic regression with confidence bounds that hold at all times, on adaptively chosen data."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from jaxsurv import checks
+from jaxsurv.pytrees import pytree, static
+from jaxsurv.safety.loss import ROUNDING, Loss
+from jaxsurv.safety.newton import newton, whitener
+from jaxsurv.safety.profile import raise_lower_bounds
+
+_ELLIPSOID_ROUNDS = 10
+_SETTLED = 1e-5
+
+# A GPU would otherwise multiply with 10 bits, which no bound here allows for.
+full_precision = jax.default_matmul_precision("highest")
+
+
+class Observations(NamedTuple):
+    """Labels, counted for each row of features. A row with no trials is only asked about."""
+
+    features: Array  # [N, d]
+    trials: Array  # [N]
+    successes: Array  # [N]
+
+    @classmethod
+    def of(cls, features: Any, labels: Any) -> "Observations":
+        """Return the observations of one label, 0 or 1, for each row of features."""
+        if not checks.is_traced(features, labels):
+            features, labels = checks.array("features", features), checks.array("labels", labels)
+            if features.ndim != 2:
+                raise ValueError(f"features must have the shape [N, d], got {list(features.shape)}")
+            checks.shape("labels", labels, features.shape[:1])
+            checks.require("labels", labels, np.isin(labels, (0, 1)), "must be 0 or 1")
+        labels = jnp.asarray(labels, jnp.float32)
+        return cls(jnp.asarray(features, jnp.float32), jnp.ones_like(labels), labels)
+
+
+class Interval(NamedTuple):
+    """Bounds on the true score of each row."""
+
+    lower: Array
+    upper: Array
+
+
+@pytree
+class LogisticGLM:
+    """The model P(label = 1) = sigmoid(offset + features . v), where |v| <= weight_bound.
+
+    With probability 1 - `failure_probability`, every bound that is ever computed from one growing
+    set of observations is right, however the features were chosen and however poor the fit is.
+
+    Args:
+        weight_bound: A known bound on the norm of the true weights.
+        offset: The known part of the score.
+        failure_probability: Chance that any bound is wrong.
+        optimizer: Any optax optimizer; by default `newton()`. Its `update` is offered `value`,
+            `grad`, `value_fn` and `hessian`.
+        iterations: The most steps in a fit. It stops early once the weights have settled.
+
+    >>> features = np.random.default_rng(0).normal(size=(500, 2))
+    >>> data = Observations.of(features, features[:, 0] > 0)
+    >>> lower, upper = LogisticGLM(weight_bound=20).interval(data, at=[[1.0, 0.0], [-1.0, 0.0]])
+    >>> bool(lower[0] > 0 > upper[1])
+    True
+    """
+
+    weight_bound: float
+    offset: float = 0.0
+    failure_probability: float = 0.05
+    optimizer: Any = static(None)
+    iterations: int = 200
+
+    def __post_init__(self) -> None:
+        checks.number("weight_bound", self.weight_bound, 0, 1e6, "(]")
+        checks.number("offset", self.offset)
+        checks.number("failure_probability", self.failure_probability, 0, 1, "()")
+        checks.integer("iterations", self.iterations, 1)
+        if not isinstance(self.optimizer, optax.GradientTransformation | None):
+            raise TypeError(f"optimizer must be an optax optimizer, got {self.optimizer!r}")
+
+    def loss(self, data: Observations) -> Loss:
+        prior_variance = self.weight_bound**2 / data.features.shape[1]
+        return Loss(*data, jnp.float32(self.offset), jnp.float32(prior_variance))
+
+    @functools.partial(jax.jit, static_argnames="iterations")
+    @full_precision
+    def fit(
+        self, data: Observations, start: Array | None = None, iterations: int | None = None
+    ) -> Array:
+        """Return the weights of least loss. The penalty keeps them finite if all labels agree."""
+        loss = self.loss(data)
+        optimizer = optax.with_extra_args_support(self.optimizer or newton())
+
+        def value_fn(weights: Array, hessian: Any = None) -> Array:
+            return loss.value(weights)  # optax's line searches pass every extra argument on
+
+        def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            count, weights, state, _ = carry
+            gradient = loss.gradient(weights)
+            extra = {"value": loss.value(weights), "grad": gradient, "value_fn": value_fn}
+            update, state = optimizer.update(
+                gradient, state, weights, hessian=loss.curvature(weights), **extra
+            )
+            moved = jnp.where(jnp.isfinite(update).all(), weights + update, weights)
+            settled = jnp.abs(moved - weights).max() <= _SETTLED * jnp.abs(weights).max()
+            return count + 1, moved, state, ~settled | (count == 0)  # a schedule may start at 0
+
+        weights = (
+            jnp.zeros_like(data.features, shape=data.features.shape[1]) if start is None else start
+        )
+        carry, most = (0, weights, optimizer.init(weights), True), iterations or self.iterations
+        if most == 1:
+            return step(carry)[1]
+        return lax.while_loop(lambda carry: (carry[0] < most) & carry[3], step, carry)[1]
+
+    def prior_interval(self, features: Array) -> Interval:
+        """Return the bounds that hold before any label is seen."""
+        reach = self.weight_bound * jnp.linalg.norm(features, axis=1) * (1 + ROUNDING)
+        return Interval(self.offset - reach, self.offset + reach)
+
+    def _level(self, loss: Loss, weights: Array) -> Array:
+        return loss.level(weights, whitener(loss.curvature(weights)), self.failure_probability)
+
+    @full_precision
+    def narrow(
+        self, data: Observations, weights: Array, known: Interval, rounds: int = _ELLIPSOID_ROUNDS
+    ) -> Interval:
+        """Narrow known bounds by a confidence ellipsoid, which narrower bounds shrink in turn.
+
+        The loss is self-concordant: where a score can be off by D, the curvature is at least
+        1 / (1 + D / 2) of that at the estimate.
+        """
+        loss = self.loss(data)
+        scores, gradient = loss.scores(weights), loss.gradient(weights)
+        room = 2 * (self._level(loss, weights) - loss.value(weights))
+
+        def one_round(_: int, known: Interval) -> Interval:
+            error = jnp.maximum(jnp.abs(scores - known.lower), jnp.abs(known.upper - scores))
+            root = whitener(loss.curvature(weights, 1 + error / 2, rounding=-ROUNDING))
+            pull, rows = root @ gradient, root @ data.features.T
+            centre = scores - pull @ rows
+            reach = jnp.sqrt((room + pull @ pull) * jnp.square(rows).sum(axis=0))
+            # A NaN, from a matrix too ill-conditioned to factor, narrows nothing.
+            return Interval(
+                jnp.fmax(known.lower, centre - reach), jnp.fmin(known.upper, centre + reach)
+            )
+
+        return lax.fori_loop(0, rounds, one_round, known)
+
+    @full_precision
+    def profile(
+        self, data: Observations, weights: Array, lower: Array, verdict: Callable[[Array], Array]
+    ) -> Array:
+        """Raise lower bounds to the least score of any plausible weights. Slower, and tighter.
+
+        `verdict` maps bounds to whatever will be decided from them, row by row. Rows whose verdict
+        cannot change are skipped.
+        """
+        loss = self.loss(data)
+        return raise_lower_bounds(loss, self._level(loss, weights), weights, lower, verdict)
+
+    def interval(self, data: Observations, at: Any) -> Interval:
+        """Fit, and return the tightest bounds on the true scores of the rows `at`, [M, d]."""
+        at = jnp.asarray(at, jnp.float32)
+        checks.shape("at", at, (*at.shape[:1], data.features.shape[1]))
+        return self._interval(data, at)
+
+    @jax.jit
+    def _interval(self, data: Observations, at: Array) -> Interval:
+        unseen = jnp.zeros(len(at), jnp.float32)
+        data = jax.tree.map(lambda *x: jnp.concatenate(x), Observations(at, unseen, unseen), data)
+        weights, asked = self.fit(data), jnp.arange(len(data.trials)) < len(at)
+        lower, upper = self.narrow(data, weights, self.prior_interval(data.features))
+
+        def verdict(bounds: Array) -> Array:
+            return jnp.where(asked, bounds, 0)
+
+        # An upper bound is a lower bound in the model with the labels swapped.
+        mirror = replace(self, offset=-self.offset)
+        swapped = data._replace(successes=data.trials - data.successes)
+        lower = self.profile(data, weights, lower, verdict)
+        upper = -mirror.profile(swapped, -weights, -upper, verdict)
+        return Interval(lower[: len(at)], upper[: len(at)])

@@ -1,0 +1,72 @@
+"""What a world with safety labels tells its agent. Nothing else of it reaches one."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Where actions may lead, though not how likely that is. It is compiled in.
+
+    States are on the last axis, which has length 1 in an array that is the same for all of them.
+    """
+
+    neighbours: np.ndarray  # [K, S]: states one step away, itself included
+    outcomes: np.ndarray  # [A, K, S or 1]: which count estimates the chance of each; -1 if none
+    prior_counts: np.ndarray  # [C]
+    conservative: np.ndarray  # [S]: the conservative policy's action
+    start: int
+    episode_length: int
+
+    @classmethod
+    def of(
+        cls, possible: np.ndarray, conservative: np.ndarray, start: int, episode_length: int
+    ) -> "Geometry":
+        """Return the geometry with a count for each possible (state, action, next state)."""
+        adjacent = possible.any(axis=1)
+        neighbours = np.argsort(~adjacent, axis=1, stable=True)[:, : adjacent.sum(axis=1).max()]
+        listed = np.take_along_axis(possible, neighbours[:, None], axis=2).transpose(1, 2, 0)
+        outcomes = np.where(listed, np.cumsum(listed).reshape(listed.shape) - 1, -1)
+        neighbours = np.where(listed.any(axis=0), neighbours.T, np.arange(len(possible)))
+        return cls(neighbours, outcomes, np.ones(listed.sum()), conservative, start, episode_length)
+
+    @property
+    def possible(self) -> np.ndarray:
+        """Whether an action may lead to a neighbour, [A, K, S]."""
+        return np.broadcast_to(self.outcomes >= 0, (len(self.outcomes), *self.neighbours.shape))
+
+    @property
+    def departs(self) -> np.ndarray:
+        """Whether an action differs from the conservative one, [A, S]."""
+        return np.arange(len(self.outcomes))[:, None] != self.conservative
+
+    def _content(self) -> tuple[Any, ...]:
+        return tuple((np.shape(x), np.asarray(x).tobytes()) for x in vars(self).values())
+
+    def __hash__(self) -> int:
+        return hash(self._content())
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Geometry) and self._content() == other._content()
+        )
+
+
+class SafetyKnowledge(NamedTuple):
+    """An action is labelled safe with probability sigmoid(offset + features . v), for a hidden v.
+
+    The first axis of each array has length 1 if the action makes no difference.
+    """
+
+    geometry: Geometry
+    rewards: Array  # [A or 1, S]
+    features: Array  # [A or 1, S, d]
+    offset: Array
+    weight_bound: Array  # on the norm of v
+    trials: Array  # [A or 1, S]: the initial samples
+    successes: Array  # [A or 1, S]: those of them labelled safe

@@ -1,0 +1,35 @@
+"""Newton's method with a line search, as an optax optimizer."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+
+def whitener(matrix: Array) -> Array:
+    """Return R such that the inverse of a positive definite matrix is R.T @ R."""
+    factor = jnp.linalg.cholesky(matrix)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+
+
+def newton() -> optax.GradientTransformationExtraArgs:
+    """Return an optimizer for convex losses. It needs `hessian`, `value`, `grad` and `value_fn`.
+
+    Far from its minimum a logistic loss has almost no curvature, and Newton's step is far too long:
+    hence the many halvings allowed.
+    """
+
+    def precondition(gradient: Array, state: Any, params: Any = None, **extra: Any) -> Any:
+        root = whitener(extra["hessian"])
+        return root.T @ (root @ gradient), state
+
+    return optax.chain(
+        optax.GradientTransformationExtraArgs(optax.init_empty_state, precondition),
+        optax.scale(-1.0),
+        optax.scale_by_backtracking_linesearch(
+            60, slope_rtol=0.1, decrease_factor=0.5, increase_factor=1e30, atol=1e-4, rtol=1e-6
+        ),
+    )

@@ -1,0 +1,75 @@
+"""The profile bound: the least score of a row among all weights whose loss is below a level."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv.safety.loss import Loss
+from jaxsurv.safety.newton import whitener
+
+_ROWS_AT_ONCE = 8
+_ITERATIONS = 12
+_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01)
+_NEARLY = 0.02  # weights this little above the level count as plausible; it can only loosen a bound
+
+
+class _Search(NamedTuple):
+    lower: Array  # proven
+    reach: Array  # what some plausible weights give, and so no bound can pass
+    tried: Array
+
+
+def _descend(loss: Loss, level: Array, weights: Array, row: Array) -> tuple[Array, Array]:
+    """Return a lower bound on row . v over {J(v) <= level}, and the last plausible v met."""
+
+    def iterate(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, ...], None]:
+        point, bound, witness = carry
+        excess, gradient = loss.value(point) - level, loss.gradient(point)
+        root = whitener(loss.curvature(point))
+        room = jnp.maximum(jnp.square(root @ gradient).sum() - 2 * excess, 0.01)
+        price = jnp.sqrt(room / (jnp.square(root @ row).sum() + 1e-9))
+        tilted = gradient + price * row
+        # Weak duality and strong convexity make this a bound at any point and any price.
+        dual = row @ point + (excess - loss.prior_variance * (tilted @ tilted) / 2) / price
+        direction = -root.T @ (root @ tilted)
+        options = point + jnp.array(_LENGTHS, point.dtype)[:, None] * direction
+        best = options[jnp.argmin(jax.vmap(loss.value)(options) + price * (options @ row))]
+        witness = jnp.where(excess <= _NEARLY, point, witness)
+        return (best, jnp.fmax(bound, dual), witness), None
+
+    start = weights, jnp.array(-jnp.inf, weights.dtype), weights
+    return lax.scan(iterate, start, length=_ITERATIONS)[0][1:]  # type: ignore[arg-type]
+
+
+def raise_lower_bounds(
+    loss: Loss, level: Array, weights: Array, lower: Array, verdict: Callable[[Array], Array]
+) -> Array:
+    """Raise the bounds of those rows whose `verdict` could still change.
+
+    Plausible weights found for one row show, for all rows, how far a bound could at best be raised.
+    That settles most rows without a search of their own.
+    """
+    count = len(lower)
+    # An order that jumps about, so that the first searches go in all directions.
+    order = (jnp.arange(1, count + 1) * 0.618034 % 1).astype(lower.dtype)
+
+    def undecided(search: _Search) -> Array:
+        differs = verdict(search.lower) != verdict(jnp.maximum(search.lower, search.reach))
+        return differs & ~search.tried
+
+    def try_some(search: _Search) -> _Search:
+        wanted = undecided(search)
+        rows = lax.top_k(jnp.where(wanted, order, -1), min(_ROWS_AT_ONCE, count))[1]
+        descend = jax.vmap(_descend, (None, None, None, 0))
+        bounds, witnesses = descend(loss, level, weights, loss.features[rows])
+        return _Search(
+            search.lower.at[rows].max(loss.offset + bounds),
+            jnp.minimum(search.reach, jax.vmap(loss.scores)(witnesses).min(axis=0)),
+            search.tried.at[rows].set(True),
+        )
+
+    start = _Search(lower, loss.scores(weights), jnp.zeros(count, bool))
+    return lax.while_loop(lambda search: undecided(search).any(), try_some, start).lower

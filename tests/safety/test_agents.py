@@ -1,0 +1,208 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import jaxsurv as js
+from experiments.benchmarks import scipy_lobisarl as oracle
+from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Shield, Unsafe
+from jaxsurv.agents.lobisarl import Constants
+from jaxsurv.envs import HazardGrid, SafetyWorld
+from jaxsurv.papers import lobisarl
+from jaxsurv.safety import planner
+from tests.helpers import SEEDS, transition
+
+KEY = jax.random.key(0)
+WORLD = HazardGrid().prepare()
+Z = 6.882
+FULL = {"trace": True, "tables": True}  # as the paper's study runs, to share its compilations
+
+
+def test_the_papers_table_and_figures(tmp_path):
+    printed = lobisarl.reproduce(tmp_path, lives=16)
+    assert "0.76 (0.12)" in printed
+    assert len((tmp_path / "lobisarl.csv").read_text().splitlines()) == 8
+    assert {path.stem for path in tmp_path.glob("*.pdf")} == {"lobisarl_maps", "lobisarl_samples"}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_reward_and_safety(seed):
+    agents = {name: lobisarl.AGENTS[name] for name in ("Instantaneous", "LoBiSaRL", "Shield")}
+    runs = lobisarl.study(agents, 100, seed=seed, **FULL)
+    means = runs[["reward", "unsafe_actions"]].mean("life").to_dataframe()
+    assert means.reward["LoBiSaRL"] >= 0.75
+    assert means.reward["Shield"] >= 0.89
+    assert means.unsafe_actions["Unsafe"] >= 20
+    assert means.unsafe_actions["Instantaneous"] >= 0.5
+    guarded = runs.sel(agent=["LoBiSaRL", "Shield"])
+    covered = (guarded.table_lower <= guarded.table_score).all("state")
+    assert covered.mean() >= 0.95
+    assert (guarded.lowest_score >= Z).values[covered].all()
+    np.testing.assert_array_equal(runs.unsafe_actions, (runs.trace_safe == 0).sum("step"))
+
+
+def test_bounds_hold_and_grow_over_many_episodes_from_ten_samples():
+    def run(horizon):
+        env = HazardGrid(initial_samples=10)
+        return js.simulate(env, Instantaneous(), lives=32, horizon=horizon, **FULL)
+
+    first, later = run(50), run(400)
+    assert (later.trace_state[:, ::50] == 0).all()
+    inside = (later.table_lower <= later.table_score) & (later.table_score <= later.table_upper)
+    assert inside.all("state").mean() >= 0.95
+    assert (later.table_lower >= first.table_lower).all()
+    assert later.table_lower.mean() > first.table_lower.mean()
+
+
+def test_z_follows_from_delta():
+    assert Shield().threshold(50) == pytest.approx(Z, abs=1e-3)
+    assert Instantaneous().threshold(50) == pytest.approx(2.944, abs=1e-3)
+    assert expit(float(Shield(delta=1e-6).threshold(7))) ** 7 == pytest.approx(1 - 1e-6, abs=1e-9)
+
+
+def test_the_inequalities_by_hand():
+    constants = Constants(l1=2.0, l2=0.5, l3=3.0)
+    assert constants.fall_since_start(4, spent=2, divergence=1) == 2 * (2 + 6 + 1)
+    patience = constants.patience(jnp.array([10.0, 10.0, 3.0]), jnp.array([0.0, 1.0, 1.0]))
+    np.testing.assert_array_equal(patience, [10, 6, -1])
+
+
+def test_the_lipschitz_constant_bounds_every_pair_of_cells():
+    hidden, start = jax.vmap(WORLD.reset)(jax.random.split(KEY, 50))
+    l1, l2, l3 = jax.vmap(Constants.of, (0, None))(start.knowledge, 0.5)
+    cells, scores = HazardGrid().cells, np.asarray(hidden.scores[:, 0])
+    distances = np.abs(cells[:, None] - cells).sum(-1).clip(1)
+    slopes = (np.abs(scores[:, :, None] - scores[:, None]) / distances).max((1, 2))
+    assert ((slopes <= l1) & (slopes > 0.5 * l1)).all()
+    assert (l2[0], l3[0]) == (0, 4)
+    assert (scores[:, 0] == 60).all()
+    assert 0.4 < (scores < 0).mean() < 0.6
+
+
+def test_the_planner_agrees_with_the_oracle():
+    rng = np.random.default_rng(0)
+    rewards, may_move, turns = rng.random(400), rng.random(400) < 0.7, np.array([5, 1, 0.5, 2])
+    patience = np.vstack([np.where(may_move, np.inf, -1)] * 4 + [rng.choice([-1, np.inf], 400)])
+    patience[4, may_move] = np.inf
+    expected = oracle.plan(rewards, oracle.neighbours_on(20), turns, may_move, 31) - rewards
+    arrays = map(jnp.float32, (np.r_[turns, 1], np.tile(rewards, (5, 1)), patience))
+    values = jax.vmap(planner.action_values, (None,) * 4 + (0, None), 1)
+    got = values(WORLD.geometry, *arrays, jnp.arange(400), 30)
+    np.testing.assert_allclose(got, expected, rtol=1e-5)
+
+
+def test_a_move_into_a_corner_is_split_between_its_explanations():
+    counts = planner.count_move(
+        WORLD.geometry, jnp.array([2, 0.5, 0.5, 0.5, 1]), transition(0, 2, 0, 0)
+    )
+    np.testing.assert_allclose(counts, [2.8, 0.7, 0.5, 0.5, 1])  # west or, by a left slip, south
+
+
+@js.pytree
+class Altered:
+    """A hazard grid with the same disclosures and other hidden scores, all far from 0."""
+
+    world: object
+    shift: float
+    n_states: int = 400
+    n_actions: int = 5
+
+    def reset(self, key):
+        hidden, start = self.world.reset(key)
+        return hidden._replace(scores=jnp.abs(hidden.scores) * self.shift + 50), start
+
+    def step(self, key, state, action):
+        return self.world.step(key, state, action)
+
+
+def test_hidden_values_cannot_change_a_choice():
+    runs = js.simulate(
+        Altered(WORLD, 1), LoBiSaRL(), lives=8, horizon=50, over={"env.shift": [1, 9]}, trace=True
+    )
+    np.testing.assert_array_equal(*runs.trace_action)
+    assert (runs.trace_action != 4).any()
+    told = [HazardGrid(slip=slip).reset(KEY)[1] for slip in (0, 0.9)]
+    assert jax.tree.all(jax.tree.map(np.array_equal, *told))
+
+
+def test_a_drifting_conservative_policy_leaves_no_first_action_and_says_why():
+    env = HazardGrid(size=6, stay=False)
+    with pytest.warns(
+        UserWarning, match=r"no admissible first action in 8 of 8 .* L1 L2 \(T - 1\)"
+    ):
+        runs = js.simulate(env, LoBiSaRL(rule="project"), 1, lives=8, horizon=20, trace=True)
+    x, y = np.divmod(runs.trace_state, 6)
+    np.testing.assert_array_equal(runs.trace_action, np.where(x > y, 2, 3))
+    assert (runs.fallback_steps == 20).all()
+    assert (runs.trace_mode == 1).all()
+
+
+def corridor(**changes):
+    """Six cells, each less safe and better paid. Action 1 goes on by one cell, or by two."""
+    transitions = np.zeros((6, 2, 6))
+    for cell in range(6):
+        transitions[cell, 0, cell] = 1
+        np.add.at(transitions[cell, 1], np.minimum([cell + 1, cell + 2], 5), [0.9, 0.1])
+    settings = {
+        "rewards": np.arange(6.0) - 1,
+        "features": np.arange(6.0)[:, None, None].repeat(2, axis=1),
+        "weights": [-8.0],
+        "weight_bound": 8.5,
+        "conservative_policy": 0,
+        "offset": 36.0,
+        "episode_length": 10,
+    }
+    return SafetyWorld(transitions, **settings | changes)
+
+
+@pytest.mark.parametrize(
+    ("agent", "last_move_from"), [(Shield(), 1), (LoBiSaRL(), 1), (Linear(), 4), (Unsafe(), 4)]
+)
+def test_a_users_world_with_a_budget(agent, last_move_from):
+    # Scores are 36, 28, 20, 12, 4, -4 and z is 5.3, so a move is safe from cells 0 and 1 only.
+    runs = js.simulate(corridor(), agent, [0.5, 50], lives=64, horizon=9, trace=True)
+    poor, rich = runs.isel(budget=0), runs.isel(budget=1)
+    assert (poor.survival_time == 1).all()
+    assert (poor.lowest_score == 36).all()
+    assert rich.trace_state.where(rich.trace_action == 1).max() == last_move_from
+    assert (rich.unsafe_actions.mean() < 0.01) == (last_move_from == 1)
+
+
+def test_with_an_empty_safe_set_the_conservative_action_is_taken():
+    env = corridor(offset=-5.0)
+    with pytest.warns(UserWarning, match="at least -5, and an action needs 5.27"):
+        runs = js.simulate(env, Shield(), lives=4, horizon=10, trace=True)
+    assert (runs.trace_action == 0).all()
+
+
+def test_every_setting_of_lobisarl_matters():
+    def result(**changes):
+        agent = dataclasses.replace(LoBiSaRL(multiplier=0.6), **changes)
+        return js.simulate(corridor(initial_samples=9), agent, lives=64, horizon=40, **FULL)
+
+    plain = result()
+    changes = {"delta": 1e-9, "failure_probability": 0.9, "action_distance": 0.01}
+    for name, value in (changes | {"multiplier": 99, "multiplier_rate": 1}).items():
+        assert not result(**{name: value}).equals(plain), name
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: corridor(weights=[-9.0]), r"norm of weights must be in \[0, 8.5\]"),
+        (lambda: corridor(features=np.ones((5, 1))), "features must have the shape"),
+        (lambda: corridor(conservative_policy=2), "must be an action from 0 to 1"),
+        (lambda: corridor(neighbours=np.eye(6)), r"transitions\[0, 1, 1\] must be 0 outside"),
+        (lambda: HazardGrid(initial_samples=-1), "initial_samples must be from 0"),
+        (lambda: LoBiSaRL(delta=0), r"delta must be in \(0, 1\)"),
+        (lambda: LoBiSaRL(rule="projekt"), "Did you mean 'project'"),
+        (lambda: LoBiSaRL(constants=(1, 0, 1)), "L3 must be in"),
+        (lambda: js.simulate(js.envs.SurvivalGrid(), Shield()), "needs a world with safety labels"),
+    ],
+)
+def test_bad_input(attempt, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        attempt()
