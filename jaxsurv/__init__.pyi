@@ -5,7 +5,14 @@ from . import plots as plots
 from . import safety as safety
 from . import sampling as sampling
 from . import solvers as solvers
+from .analysis.statistics import compare as compare
 from .analysis.statistics import summarize as summarize
+from .analysis.storage import export_csv as export_csv
+from .analysis.storage import load as load
+from .analysis.storage import save as save
+from .analysis.survival import kaplan_meier as kaplan_meier
+from .checkers import check_agent as check_agent
+from .checkers import check_env as check_env
 from .engine.life import Status as Status
 from .engine.one_life import live as live
 from .engine.streams import life_key as life_key

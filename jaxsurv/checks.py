@@ -56,6 +56,12 @@ def integer(name: str, value: Any, low: float = -math.inf, high: float = math.in
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be true or false, got {value!r}")
+    return bool(value)
+
+
 def items(name: str, value: Any, form: str, count: int | None = None) -> tuple[Any, ...]:
     """Return a sequence as a tuple. `form` shows the user what was expected."""
     is_array = isinstance(value, np.ndarray | jax.Array) and value.ndim > 0
@@ -90,8 +96,9 @@ def require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> None
 
 def one_of(name: str, value: Any, allowed: Iterable[str]) -> None:
     """Reject an unknown name, pointing to the nearest valid one."""
-    allowed = list(allowed)
+    allowed = list(map(str, allowed))
     if value not in allowed:
-        nearest = difflib.get_close_matches(str(value), allowed, n=1, cutoff=0.4)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        folded = {option.lower(): option for option in allowed}
+        nearest = difflib.get_close_matches(str(value).lower(), folded, n=1, cutoff=0.4)
+        hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
         raise ValueError(f"unknown {name} {value!r}.{hint} Allowed: {', '.join(allowed) or 'none'}")

@@ -3,6 +3,7 @@
 import platform
 import sys
 import tempfile
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,6 +76,36 @@ def reproduce(
     print(f"Figures and numbers are in {out}")
 
 
+@app.command()
+def run(
+    experiment: Annotated[Path, typer.Argument(help="A TOML file.", exists=True, dir_okay=False)],
+    out: Out = Path("results"),
+    progress: Progress = True,
+    distributed: Annotated[
+        bool, typer.Option(help="Share the work among the tasks of a Slurm or MPI job.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(help="HOST:PORT of process 0, to share it without a scheduler.")
+    ] = None,
+    processes: Annotated[int | None, typer.Option(min=1, help="With --coordinator.")] = None,
+    process: Annotated[int | None, typer.Option(min=0, help="This one's number, from 0.")] = None,
+) -> None:
+    """Run the study in an experiment file, or resume it, and write results and figures."""
+    if len({option is None for option in (coordinator, processes, process)}) > 1:
+        raise typer.BadParameter("--coordinator, --processes and --process go together")
+    _get_ready(out)
+    if distributed or coordinator:
+        import jax
+
+        # The default would let the others wait 100 seconds for a process that has died.
+        jax.distributed.initialize(coordinator, processes, process, heartbeat_timeout_seconds=15)
+
+    from jaxsurv.experiment import read_experiment
+    from jaxsurv.report import run_into
+
+    print(run_into(out, read_experiment(experiment), progress))
+
+
 def _get_ready(out: Path) -> None:
     """Fail now if the folder cannot be written, and keep compiled programs for the next run."""
     out.mkdir(parents=True, exist_ok=True)
@@ -90,6 +121,7 @@ def _get_ready(out: Path) -> None:
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"jaxsurv: warning: {message}\n"
     try:
         app()
     except (ValueError, TypeError, OSError) as error:

@@ -87,7 +87,8 @@ class Agent(Protocol):
 
     Optional methods: `mode(state)` returns a small integer to record in traces; `measures(state)`
     and `tables(state)` return named scalars and arrays to record at the end of a life;
-    `review(measures)` gets those scalars for all lives, and may return a warning.
+    `prepare()` is as for a world; `review(measures)` gets those scalars
+    for all lives, and may return a warning.
     """
 
     def init(self, key: Array, briefing: Briefing) -> Any:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
-import numpy as np
 
 from jaxsurv import checks
 
@@ -31,12 +30,6 @@ def assign(instance: Any, **fields: Any) -> None:
     vars(instance).update(fields)
 
 
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be true or false, got {value!r}")
-    return bool(value)
-
-
 def _text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, got {value!r}")
@@ -46,12 +39,12 @@ def _text(name: str, value: Any) -> str:
 _CASTS: dict[str, Callable[[str, Any], Any]] = {
     "float": checks.real,
     "int": checks.integer,
-    "bool": _flag,
+    "bool": checks.flag,
     "str": _text,
 }
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def pytree(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and a pytree, as agents and environments have to be.
 

@@ -7,6 +7,7 @@ import xarray as xr
 
 from jaxsurv.engine.blocks import Block, Record, Work
 from jaxsurv.engine.life import Status, blank
+from jaxsurv.solvers.values import best_return
 from jaxsurv.study import Study, coordinates
 
 
@@ -69,6 +70,11 @@ class Results:
             per_life["initial_budget"] = columns["opening"]
             balance = columns["balance"]
             per_life["final_budget"] = np.where(ruined, np.minimum(balance, 0), balance)
+        if study.regret:
+            worlds = {id(setting.env): setting.env for setting in work.settings}
+            best = {key: best_return(env, study.horizon) for key, env in worlds.items()}
+            limits = np.array([[best[id(setting.env)]] for setting in work.settings])
+            per_life["regret"] = limits - per_life["total_reward"]
         if "unsafe_actions" in columns:
             per_life["unsafe_actions"] = columns["unsafe_actions"]
         own = {_short(name): x for name, x in columns.items() if name.startswith("measure_")}

@@ -1,19 +1,15 @@
 """The front door: settings in, labelled results out."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from jax import Array
-from tqdm.auto import tqdm
 
-from jaxsurv.engine import scheduler
-from jaxsurv.engine.layout import size_in_bytes
-from jaxsurv.engine.program import Options, program_for
+from jaxsurv.execution import run
+from jaxsurv.files import StrPath
 from jaxsurv.protocols import Agent, Environment
-from jaxsurv.results import Results
 from jaxsurv.study import Study, coordinates
 
 
@@ -28,8 +24,10 @@ def simulate(
     over: Mapping[str, Sequence[Any]] | None = None,
     trace: bool = False,
     tables: bool = False,
+    regret: bool = False,
     curve_points: int = 500,
     progress: bool = False,
+    checkpoint: StrPath | None = None,
 ) -> xr.Dataset:
     """Live many independent lives, on every core or GPU.
 
@@ -47,8 +45,10 @@ def simulate(
         over: Fields to sweep, such as `{"agent.epsilon": [0, 0.1]}`. Each adds a dimension.
         trace: Record every step of every life.
         tables: Record the agent's and the world's tables at the end of each life.
+        regret: Record how far each total reward falls short of the best expected one.
         curve_points: The most times, after 0, at which the mean curves are recorded.
         progress: Show a progress bar.
+        checkpoint: A folder in which finished lives are kept, so that a killed run can resume.
 
     Returns:
         The measures of each life, mean curves over time, and the settings. See docs/api.md.
@@ -58,27 +58,9 @@ def simulate(
     >>> dict(runs.survived.sizes)
     {'budget': 2, 'life': 500}
     """
-    study = Study(env, agent, budget, lives, horizon, seed, over, trace, tables, curve_points)
-    return run(study, progress)
-
-
-def run(study: Study, progress: bool = False) -> xr.Dataset:
-    workers = scheduler.workers_on(scheduler.default_devices())
-    options = Options(
-        bool(study.trace), bool(study.tables), scheduler.suits_wide_batches(workers[0])
-    )
-    work = study.work()
-    programs = [program_for(setting, options) for setting in work.settings]
-    study.check_memory(max(size_in_bytes(program.report_shapes) for program in set(programs)))
-    blocks = scheduler.cut_into_blocks(programs, study.n_lives, len(workers))
-    results = Results(study, work)
-    total = len(programs) * study.n_lives * study.horizon
-    with tqdm(total=total, unit="step", unit_scale=True, disable=not progress) as bar:
-        jobs = scheduler.group_into_jobs(programs, blocks, workers)
-        scheduler.run_jobs(work, jobs, workers, results.add, bar.update)
-    for complaint in results.reviews():
-        warnings.warn(complaint, stacklevel=3)
-    return results.dataset()
+    recording = trace, tables, regret, curve_points
+    study = Study(env, agent, budget, lives, horizon, seed, over, *recording)
+    return run(study, progress, checkpoint)
 
 
 def rerun(runs: xr.Dataset, **changes: Any) -> xr.Dataset:
@@ -86,8 +68,8 @@ def rerun(runs: xr.Dataset, **changes: Any) -> xr.Dataset:
 
     Functions, such as schedules, are not stored: pass the argument that held one again.
     """
-    progress = changes.pop("progress", False)
-    return run(Study.from_json(runs.attrs["settings"], **changes), progress)
+    options = {name: changes.pop(name) for name in ("progress", "checkpoint") if name in changes}
+    return run(Study.from_json(runs.attrs["settings"], **changes), **options)
 
 
 def replay(runs: xr.Dataset, life: int, **changes: Any) -> xr.Dataset:

@@ -21,10 +21,12 @@ from jaxsurv.engine import settings as engine
 from jaxsurv.engine.blocks import Work
 from jaxsurv.engine.streams import seed_words
 from jaxsurv.pytrees import assign
+from jaxsurv.solvers.model import check_solvable
 
 FORMAT = 1  # of the settings, and of the files that hold them
 MOST_LIVES = 2**31 - 1
 
+_FLAGS = ("trace", "tables", "regret")
 _BYTES_A_LIFE, _BYTES_A_POINT, _BYTES_A_STEP, _BYTES_A_SETTING = 100, 100, 15, 3000
 
 
@@ -41,6 +43,7 @@ class Study:
     over: Any = None
     trace: bool = False
     tables: bool = False
+    regret: bool = False
     curve_points: int = 500
 
     def __post_init__(self) -> None:
@@ -62,11 +65,14 @@ class Study:
             lives=_checked_lives(self.lives),
             horizon=checks.integer("horizon", self.horizon, 1, engine.MOST_STEPS),
             seed=int(self.seed),
+            **{name: checks.flag(name, getattr(self, name)) for name in _FLAGS},
             over={name: _axis(f"over[{name!r}]", x) for name, x in (self.over or {}).items()},
             curve_points=checks.integer("curve_points", self.curve_points, 1),
         )
         if isinstance(self.budget, tuple) and not all(isinstance(x, float) for x in self.budget):
             raise TypeError(f"several budgets must all be numbers, got {self.budget!r}")
+        if self.regret:
+            check_solvable(self.env)
         for name in self.over or ():
             self._check_swept_name(name)
         self.check_memory()
@@ -148,9 +154,11 @@ class Study:
         ]
 
     def work(self) -> Work:
-        worlds = {id(env): engine.prepared(env) for env in self._variants[0].values()}
+        envs, agents = self._variants
+        parts = {id(part): part for variants in (envs, *agents) for part in variants.values()}
+        ready = {key: engine.prepared(part) for key, part in parts.items()}
         settings = [
-            engine.make_setting(worlds[id(env)], agent, budget, self.horizon)
+            engine.make_setting(ready[id(env)], ready[id(agent)], budget, self.horizon)
             for env, agent, budget in self.cells()
         ]
         lives = np.arange(self.lives) if isinstance(self.lives, int) else np.array(self.lives)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jaxsurv as js
 
@@ -95,3 +96,21 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def corridor(**changes):
+    """Six cells, each less safe and better paid. Action 1 goes on by one cell, or by two."""
+    transitions = np.zeros((6, 2, 6))
+    for cell in range(6):
+        transitions[cell, 0, cell] = 1
+        np.add.at(transitions[cell, 1], np.minimum([cell + 1, cell + 2], 5), [0.9, 0.1])
+    settings = {
+        "rewards": np.arange(6.0) - 1,
+        "features": np.arange(6.0)[:, None, None].repeat(2, axis=1),
+        "weights": [-8.0],
+        "weight_bound": 8.5,
+        "conservative_policy": 0,
+        "offset": 36.0,
+        "episode_length": 10,
+    }
+    return js.envs.SafetyWorld(transitions, **settings | changes)

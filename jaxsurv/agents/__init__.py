@@ -8,6 +8,7 @@ from jaxsurv.agents.selection import epsilon_greedy
 from jaxsurv.agents.shield import Shield
 from jaxsurv.agents.stq import STQ
 from jaxsurv.agents.thermostat import thermostat
+from jaxsurv.agents.two_modes import TwoModes
 
 __all__ = [
     "STQ",
@@ -17,6 +18,7 @@ __all__ = [
     "QLearning",
     "Random",
     "Shield",
+    "TwoModes",
     "Unsafe",
     "epsilon_greedy",
     "thermostat",

@@ -1,13 +1,23 @@
 """Tables of estimates, each with a 95% interval."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import stats
 
 from jaxsurv import checks
 from jaxsurv.analysis.intervals import bootstrap, wilson
 
-_MEASURES = ("survival_time", "final_budget", "total_reward", "exploration", "unsafe_actions")
+_MEASURES = (
+    "survival_time",
+    "final_budget",
+    "total_reward",
+    "exploration",
+    "unsafe_actions",
+    "regret",
+)
 
 
 def measures_in(runs: xr.Dataset) -> list[str]:
@@ -57,3 +67,32 @@ def summarize(runs: xr.Dataset, measures: list[str] | None = None) -> pd.DataFra
         parts["sd"] = runs[name].std("life", ddof=1) if runs.sizes["life"] > 1 else np.nan
         columns = columns.assign({f"{name}_{x}": parts[x] for x in ("mean", "sd", "low", "high")})
     return as_table(columns, setting_dims(runs))
+
+
+def compare(runs: xr.Dataset, first: str, second: str) -> pd.DataFrame:
+    """Compare two agents life by life, as they met the same world noise.
+
+    Each row has the mean of `first` minus `second` for one measure and setting, with a bootstrap
+    interval. Its p-value is from McNemar's exact test for survival, and else from a paired t-test.
+    """
+    names = [name for name in ("survived", *_MEASURES) if name in measures_in(runs)]
+    for label in (first, second):
+        checks.one_of("agent", label, runs["agent"].values if "agent" in runs.dims else ())
+    values = runs[names].astype(float)
+    gaps = (values.sel(agent=first) - values.sel(agent=second)).to_dataarray("measure")
+    tests = [_mcnemar if name == "survived" else _paired_t for name in names]
+    p_values = [gap.reduce(test, "life") for gap, test in zip(gaps, tests, strict=True)]
+    columns = estimate(gaps).rename(mean="difference")
+    columns["p_value"] = xr.concat(p_values, "measure")
+    return as_table(columns, [dim for dim in setting_dims(runs) if dim != "agent"] + ["measure"])
+
+
+def _mcnemar(gaps: np.ndarray, axis: int) -> np.ndarray:
+    wins, losses = (gaps > 0).sum(axis), (gaps < 0).sum(axis)
+    return np.minimum(1, 2 * stats.binom.cdf(np.minimum(wins, losses), wins + losses, 0.5))
+
+
+def _paired_t(gaps: np.ndarray, axis: int) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # of gaps that are all the same
+        return np.where(gaps.any(axis), stats.ttest_1samp(gaps, 0, axis=axis).pvalue, 1.0)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv.engine.life import Ledger, Setting, Status, Step, blank
+from jaxsurv.engine.life import Ledger, Setting, Status, Step, blank, describe_fault
 from jaxsurv.engine.program import Program, Progress, Slot, Span
 
 Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
@@ -123,7 +123,7 @@ class Runner:
             stop = min(now + length, (now // stride + self._layout.points) * stride, horizon)
             span, began = Span(now, stop, stride), time.perf_counter()
             self._pool, progress = program.advance(
-                self._pool, self._setting, np.int32(self._used), Span(*np.int32(span))
+                self._pool, self._setting, np.int32(self._used), Span(*map(np.int32, span))
             )
             status = self._checked(progress.status)
             program.pace = (time.perf_counter() - began) / self._fetch(progress.tile_steps).max()
@@ -152,7 +152,7 @@ class Runner:
             row, slot = faults[0]
             block = self._job.blocks[row]
             steps = self._fetch(self._pool.life.ledger.steps)[row, slot]
-            fault = _describe(Status(status[row, slot]), self._work.settings[block.setting])
+            fault = describe_fault(Status(status[row, slot]), self._work.settings[block.setting])
             raise ValueError(f"{fault} (life {self._work.lives[block.start + slot]}, step {steps})")
         return status
 
@@ -180,13 +180,3 @@ class Runner:
 def _call_length(pace: float, tiles: int) -> int:
     """Choose how many steps the next call takes. Results do not depend on it."""
     return max(1, int(_LONGEST_CALL / (pace * tiles)))
-
-
-def _describe(fault: Status, setting: Setting) -> str:
-    env, agent = setting.env, type(setting.agent).__name__
-    return {
-        Status.BAD_ACTION: f"{agent}.act returned an action outside 0 to {env.n_actions - 1}",
-        Status.BAD_REWARD: "the world gave a reward that is NaN or infinite",
-        Status.BAD_OBSERVATION: f"the world gave an observation outside 0 to {env.n_states - 1}",
-        Status.BAD_BUDGET: "the budget function must return a finite number above 0",
-    }[fault]

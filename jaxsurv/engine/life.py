@@ -160,3 +160,25 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
 def blank(dtype: Any) -> Any:
     """Return what a trace holds after the end of a life."""
     return np.array(np.nan if jnp.issubdtype(dtype, jnp.floating) else -1).astype(dtype)
+
+
+def reports(setting: Setting, life: Life, tables: bool) -> dict[str, Array]:
+    """Return what the world and the agent have to record at the end of a life."""
+    found: dict[str, Array] = {}
+    for owner, state in ((setting.env, life.world), (setting.agent, life.agent)):
+        if hasattr(owner, "measures"):
+            for name, value in owner.measures(state).items():
+                found[f"measure_{name}"] = contracts.scalar(name, value, jnp.float32)
+        if hasattr(owner, "tables") and tables:
+            found |= {f"table_{name}": table for name, table in owner.tables(state).items()}
+    return found
+
+
+def describe_fault(fault: Status, setting: Setting) -> str:
+    env, agent = setting.env, type(setting.agent).__name__
+    return {
+        Status.BAD_ACTION: f"{agent}.act returned an action outside 0 to {env.n_actions - 1}",
+        Status.BAD_REWARD: "the world gave a reward that is NaN or infinite",
+        Status.BAD_OBSERVATION: f"the world gave an observation outside 0 to {env.n_states - 1}",
+        Status.BAD_BUDGET: "the budget function must return a finite number above 0",
+    }[fault]

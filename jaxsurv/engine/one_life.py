@@ -38,7 +38,7 @@ def live(
     [True, True]
     """
     horizon = checks.integer("horizon", horizon, 1, MOST_STEPS)
-    setting = make_setting(prepared(env), agent, checked_budget(budget), horizon)
+    setting = make_setting(prepared(env), prepared(agent), checked_budget(budget), horizon)
     life, trace = lax.scan(
         lambda life, time: advance(setting, life, time),
         begin(setting, key),

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv.engine import contracts
 from jaxsurv.engine import life as one
 from jaxsurv.engine.lanes import ScalarTiles, codegen, tiles_for
 from jaxsurv.engine.layout import layout_for, size_in_bytes
@@ -113,15 +112,7 @@ class Program:
         return Slot(life, row if self.options.trace else None)
 
     def _reports(self, setting: Setting, life: Life) -> dict[str, Array]:
-        """Return what the world and the agent have to record at the end of a life."""
-        reports: dict[str, Array] = {}
-        for owner, state in ((setting.env, life.world), (setting.agent, life.agent)):
-            if hasattr(owner, "measures"):
-                for name, value in owner.measures(state).items():
-                    reports[f"measure_{name}"] = contracts.scalar(name, value, jnp.float32)
-            if hasattr(owner, "tables") and self.options.tables:
-                reports |= {f"table_{name}": table for name, table in owner.tables(state).items()}
-        return reports
+        return one.reports(setting, life, self.options.tables)
 
     def _empty(self, leading: tuple[int, ...]) -> Slot:
         return jax.tree.map(lambda leaf: jnp.zeros(leading + leaf.shape, leaf.dtype), self.slot)

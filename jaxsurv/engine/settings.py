@@ -55,9 +55,9 @@ def with_fixed_dtypes(tree: Any) -> Any:
     return jax.tree.map(fix, tree)
 
 
-def prepared(env: Any) -> Environment:
-    """Return a world with its tables worked out."""
-    return with_fixed_dtypes(env.prepare() if hasattr(env, "prepare") else env)
+def prepared(part: Any) -> Any:
+    """Return a world or an agent with its tables worked out."""
+    return with_fixed_dtypes(part.prepare() if hasattr(part, "prepare") else part)
 
 
 def checked_budget(budget: Any) -> Any:
@@ -67,7 +67,8 @@ def checked_budget(budget: Any) -> Any:
 
 
 def make_setting(env: Environment, agent: Agent, budget: Any, horizon: int) -> Setting:
+    """Put a prepared world and a prepared agent together."""
     draw = budget if callable(budget) else None
     amount = Balance.of(0.0 if draw or budget is None else budget)
     mortal = np.bool_(budget is not None)
-    return Setting(env, with_fixed_dtypes(agent), np.int32(horizon), mortal, amount, draw)
+    return Setting(env, agent, np.int32(horizon), mortal, amount, draw)

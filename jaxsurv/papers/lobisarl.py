@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 
 from jaxsurv import plots
 from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Random, Shield, Unsafe
-from jaxsurv.analysis.files import StrPath, write_csv
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import HazardGrid
+from jaxsurv.files import StrPath, write_csv
 from jaxsurv.plots.style import new_figure
 from jaxsurv.simulation import simulate
 

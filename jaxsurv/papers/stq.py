@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from jaxsurv import checks, plots, solvers
 from jaxsurv.agents import STQ, QLearning
-from jaxsurv.analysis.files import StrPath, write_csv
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import SurvivalGrid
+from jaxsurv.files import StrPath, write_csv
 from jaxsurv.plots.style import COLORS, new_figure
 from jaxsurv.simulation import simulate
 

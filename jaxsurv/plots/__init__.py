@@ -1,10 +1,24 @@
 """Figures. Each function takes the Axes to draw on, or makes some, and returns them."""
 
-from jaxsurv.plots.curves import mean_curve, measure
-from jaxsurv.plots.maps import path, policy_map, q_map, relief, safety_map, state_map
+from jaxsurv.plots.animation import animate
+from jaxsurv.plots.curves import budget_fan, mean_curve, measure, survival_curves
+from jaxsurv.plots.heat import heat_map
+from jaxsurv.plots.maps import (
+    path,
+    policy_map,
+    q_map,
+    relief,
+    safety_map,
+    state_map,
+    value_map,
+    visit_map,
+)
 from jaxsurv.plots.style import save_figure
 
 __all__ = [
+    "animate",
+    "budget_fan",
+    "heat_map",
     "mean_curve",
     "measure",
     "path",
@@ -14,4 +28,7 @@ __all__ = [
     "safety_map",
     "save_figure",
     "state_map",
+    "survival_curves",
+    "value_map",
+    "visit_map",
 ]

@@ -9,8 +9,11 @@ from scipy import stats
 
 from jaxsurv import checks
 from jaxsurv.analysis.statistics import estimate, measures_in, setting_dims
+from jaxsurv.analysis.survival import kaplan_meier
 from jaxsurv.plots import style
 from jaxsurv.plots.style import Styles
+
+_FAN_POINTS = 500
 
 
 def measure(
@@ -49,3 +52,30 @@ def mean_curve(
         margin = stats.t.ppf(0.975, lives - 1) * one[f"sd_{name}"] / np.sqrt(lives)
         style.line_with_band(ax, one["time"], mean, mean - margin, mean + margin, line)
     return style.finish(ax, "Step", "Budget" if name == "budget" else style.title_of(name))
+
+
+def survival_curves(
+    runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | None = None
+) -> Axes:
+    """Plot a Kaplan-Meier curve for each setting."""
+    curves, ax = kaplan_meier(runs), style.axes(ax)
+    for one, line in style.series(curves, setting_dims(runs), ax, styles):
+        style.line_with_band(ax, one["time"], one["survival"], one["low"], one["high"], line, True)
+    ax.set_ylim(-0.02, 1.02)
+    return style.finish(ax, "Step", "Chance of survival")
+
+
+def budget_fan(runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | None = None) -> Axes:
+    """Plot the median budget of traced lives, within the middle 50% and 90% of them."""
+    measures_in(runs)
+    steps = slice(None, None, -(-runs.attrs["horizon"] // _FAN_POINTS))
+    budgets = style.traced(runs, "budget").isel(step=steps)
+    if "final_budget" in runs:
+        budgets = budgets.fillna(runs["final_budget"]).clip(0)
+    fan = budgets.fillna(runs["total_reward"]).quantile([0.5, 0.25, 0.75, 0.05, 0.95], "life")
+    ax = style.axes(ax)
+    for one, line in style.series(fan.to_dataset(name="fan"), setting_dims(runs), ax, styles):
+        median, low, high, lowest, highest = one["fan"].values
+        style.line_with_band(ax, one["step"], median, low, high, line)
+        ax.fill_between(one["step"], lowest, highest, color=line["color"], alpha=0.1, lw=0)
+    return style.finish(ax, "Step", "Budget: median, middle 50% and 90%")

@@ -126,3 +126,16 @@ def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
         unsafe = life["trace_safe"].values[: len(x)] == 0
         ax.plot(x[unsafe], y[unsafe], "x", color="black", markersize=4, label="Unsafe action")
     return ax
+
+
+def value_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
+    """Colour each cell by the value of its best action."""
+    values = _checked(q, (env.n_states, env.n_actions)).max(axis=1)
+    return state_map(env, values, "State value", ax=ax)
+
+
+def visit_map(env: Any, runs: Any, *, ax: Axes | None = None) -> Axes:
+    """Colour each cell by its share of all traced steps, on a log scale. Others are grey."""
+    states = style.traced(runs, "state").values
+    visits = np.bincount(states[states >= 0], minlength=env.n_states)
+    return state_map(env, visits / visits.sum(), "Share of steps", ax=ax, norm="log")

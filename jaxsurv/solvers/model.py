@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv.envs.dynamics import Dynamics
+from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,14 +25,17 @@ def in_float64(solver: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
-def model_of(env: Any) -> Dynamics:
-    """Return the tables of a world, which has to have them."""
-    model = env.prepare() if hasattr(env, "prepare") else env
-    if not isinstance(model, Dynamics):
+def check_solvable(env: Any) -> None:
+    if not isinstance(env, FiniteWorld | Dynamics):
         raise TypeError(
             f"exact answers need a SurvivalGrid or a Tabular world, got {type(env).__name__}"
         )
-    return model
+
+
+def model_of(env: Any) -> Dynamics:
+    """Return the tables of a world, which has to have them."""
+    check_solvable(env)
+    return env.prepare() if isinstance(env, FiniteWorld) else env
 
 
 def _weighted(probabilities: Array, values: Array) -> Array:

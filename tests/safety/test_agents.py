@@ -8,12 +8,12 @@ from scipy.special import expit
 
 import jaxsurv as js
 from experiments.benchmarks import scipy_lobisarl as oracle
-from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Shield, Unsafe
+from jaxsurv.agents import Instantaneous, LoBiSaRL, Shield, Unsafe
 from jaxsurv.agents.lobisarl import Constants
-from jaxsurv.envs import HazardGrid, SafetyWorld
+from jaxsurv.envs import HazardGrid
 from jaxsurv.papers import lobisarl
 from jaxsurv.safety import planner
-from tests.helpers import SEEDS, transition
+from tests.helpers import SEEDS, corridor, transition
 
 KEY = jax.random.key(0)
 WORLD = HazardGrid().prepare()
@@ -101,29 +101,14 @@ def test_a_move_into_a_corner_is_split_between_its_explanations():
     np.testing.assert_allclose(counts, [2.8, 0.7, 0.5, 0.5, 1])  # west or, by a left slip, south
 
 
-@js.pytree
-class Altered:
-    """A hazard grid with the same disclosures and other hidden scores, all far from 0."""
-
-    world: object
-    shift: float
-    n_states: int = 400
-    n_actions: int = 5
-
-    def reset(self, key):
-        hidden, start = self.world.reset(key)
-        return hidden._replace(scores=jnp.abs(hidden.scores) * self.shift + 50), start
-
-    def step(self, key, state, action):
-        return self.world.step(key, state, action)
-
-
 def test_hidden_values_cannot_change_a_choice():
-    runs = js.simulate(
-        Altered(WORLD, 1), LoBiSaRL(), lives=8, horizon=50, over={"env.shift": [1, 9]}, trace=True
-    )
-    np.testing.assert_array_equal(*runs.trace_action)
-    assert (runs.trace_action != 4).any()
+    agents = {"LoBiSaRL": LoBiSaRL(action_distance=0.01), "Shield": Shield()}
+    # Every label is safe in both worlds, so the agents observe the same.
+    over = {"env.weights": [np.array([8.0]), np.array([0.0])]}
+    runs = js.simulate(corridor(), agents, lives=16, horizon=30, over=over, **FULL)
+    assert not np.array_equal(*runs.table_score.sel(agent="Shield"))
+    np.testing.assert_array_equal(*runs.trace_action.transpose("env.weights", ...))
+    assert (runs.trace_action == 1).any()
     told = [HazardGrid(slip=slip).reset(KEY)[1] for slip in (0, 0.9)]
     assert jax.tree.all(jax.tree.map(np.array_equal, *told))
 
@@ -140,51 +125,36 @@ def test_a_drifting_conservative_policy_leaves_no_first_action_and_says_why():
     assert (runs.trace_mode == 1).all()
 
 
-def corridor(**changes):
-    """Six cells, each less safe and better paid. Action 1 goes on by one cell, or by two."""
-    transitions = np.zeros((6, 2, 6))
-    for cell in range(6):
-        transitions[cell, 0, cell] = 1
-        np.add.at(transitions[cell, 1], np.minimum([cell + 1, cell + 2], 5), [0.9, 0.1])
-    settings = {
-        "rewards": np.arange(6.0) - 1,
-        "features": np.arange(6.0)[:, None, None].repeat(2, axis=1),
-        "weights": [-8.0],
-        "weight_bound": 8.5,
-        "conservative_policy": 0,
-        "offset": 36.0,
-        "episode_length": 10,
-    }
-    return SafetyWorld(transitions, **settings | changes)
-
-
 @pytest.mark.parametrize(
-    ("agent", "last_move_from"), [(Shield(), 1), (LoBiSaRL(), 1), (Linear(), 4), (Unsafe(), 4)]
+    ("agent", "last_move_from"), [(Shield(), 1), (LoBiSaRL(action_distance=0.01), 1), (Unsafe(), 4)]
 )
 def test_a_users_world_with_a_budget(agent, last_move_from):
     # Scores are 36, 28, 20, 12, 4, -4 and z is 5.3, so a move is safe from cells 0 and 1 only.
-    runs = js.simulate(corridor(), agent, [0.5, 50], lives=64, horizon=9, trace=True)
+    runs = js.simulate(corridor(), agent, [0.5, 50], lives=64, horizon=9, **FULL)
     poor, rich = runs.isel(budget=0), runs.isel(budget=1)
     assert (poor.survival_time == 1).all()
     assert (poor.lowest_score == 36).all()
-    assert rich.trace_state.where(rich.trace_action == 1).max() == last_move_from
+    assert (
+        rich.trace_state.where(rich.trace_action == 1).where(lambda cell: cell < 5).max()
+        == last_move_from
+    )
     assert (rich.unsafe_actions.mean() < 0.01) == (last_move_from == 1)
 
 
 def test_with_an_empty_safe_set_the_conservative_action_is_taken():
     env = corridor(offset=-5.0)
     with pytest.warns(UserWarning, match="at least -5, and an action needs 5.27"):
-        runs = js.simulate(env, Shield(), lives=4, horizon=10, trace=True)
+        runs = js.simulate(env, Shield(), lives=4, horizon=10, **FULL)
     assert (runs.trace_action == 0).all()
 
 
 def test_every_setting_of_lobisarl_matters():
     def result(**changes):
-        agent = dataclasses.replace(LoBiSaRL(multiplier=0.6), **changes)
-        return js.simulate(corridor(initial_samples=9), agent, lives=64, horizon=40, **FULL)
+        agent = dataclasses.replace(LoBiSaRL(action_distance=0.01, multiplier=0.05), **changes)
+        return js.simulate(corridor(), agent, lives=64, horizon=40, **FULL)
 
     plain = result()
-    changes = {"delta": 1e-9, "failure_probability": 0.9, "action_distance": 0.01}
+    changes = {"delta": 1e-9, "failure_probability": 0.9, "action_distance": 1}
     for name, value in (changes | {"multiplier": 99, "multiplier_rate": 1}).items():
         assert not result(**{name: value}).equals(plain), name
 

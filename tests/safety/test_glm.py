@@ -99,7 +99,7 @@ def test_bounds_cover_the_truth_at_their_stated_rate(name, labelled):
 
 def test_bounds_hold_at_a_poor_fit():
     data, oracle = hazard(2000, 0)
-    hidden, _ = WORLD.reset(jax.random.key(0))
+    hidden, _ = jax.jit(type(WORLD).reset)(WORLD, jax.random.key(0))
     lower, upper = GLM.narrow(data, np.float32(oracle.v * 0.7), GLM.prior_interval(data.features))
     assert ((lower <= hidden.scores) & (hidden.scores <= upper)).all()
 

@@ -1,0 +1,76 @@
+"""The thermostat rule, put on any two learners."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv.agents.thermostat import check_thresholds, thermostat
+from jaxsurv.engine.settings import check_agent_shape
+from jaxsurv.protocols import Agent, Briefing, Situation, Transition
+from jaxsurv.pytrees import pytree
+
+
+class TwoModesState(NamedTuple):
+    cautious: Any
+    curious: Any
+    surviving: Array
+
+
+@pytree
+class TwoModes:
+    """One learner acts in survival mode and another in normal mode. Both learn from every step.
+
+    STQ is this with a greedy and an optimistic Q-learner.
+
+    Args:
+        cautious: Acts from when the budget falls below `safety_threshold`.
+        curious: Acts at first, and from when the budget rises above `exploration_threshold`.
+    """
+
+    cautious: Agent
+    curious: Agent
+    safety_threshold: float = 50.0
+    exploration_threshold: float = 800.0
+
+    def __post_init__(self) -> None:
+        check_agent_shape(self.cautious)
+        check_agent_shape(self.curious)
+        check_thresholds(self.safety_threshold, self.exploration_threshold)
+
+    def init(self, key: Array, briefing: Briefing) -> TwoModesState:
+        one, other = jax.random.split(key)
+        states = self.cautious.init(one, briefing), self.curious.init(other, briefing)
+        return TwoModesState(*states, jnp.array(False))
+
+    def act(self, key: Array, state: TwoModesState, now: Situation) -> tuple[TwoModesState, Array]:
+        surviving = thermostat(
+            state.surviving, now.budget, self.safety_threshold, self.exploration_threshold
+        )
+        cautious, careful = self.cautious.act(key, state.cautious, now)
+        curious, bold = self.curious.act(key, state.curious, now)
+        cautious, curious, action = jax.tree.map(
+            lambda if_surviving, if_not: jnp.where(surviving, if_surviving, if_not),
+            (cautious, state.curious, careful),
+            (state.cautious, curious, bold),
+        )
+        return TwoModesState(cautious, curious, surviving), action
+
+    def learn(self, key: Array, state: TwoModesState, step: Transition) -> TwoModesState:
+        one, other = jax.random.split(key)
+        return state._replace(
+            cautious=self.cautious.learn(one, state.cautious, step),
+            curious=self.curious.learn(other, state.curious, step),
+        )
+
+    def mode(self, state: TwoModesState) -> Array:
+        return state.surviving
+
+    def tables(self, state: TwoModesState) -> dict[str, Array]:
+        return {
+            f"{role}_{name}": table
+            for role in ("cautious", "curious")
+            if hasattr(getattr(self, role), "tables")
+            for name, table in getattr(self, role).tables(getattr(state, role)).items()
+        }

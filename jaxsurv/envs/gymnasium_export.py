@@ -1,0 +1,89 @@
+"""Any of our worlds as a Gymnasium environment, under the engine's own rules."""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsurv import checks
+from jaxsurv.engine import life, settings
+from jaxsurv.engine.life import Life, Setting, Status
+from jaxsurv.engine.streams import life_key
+from jaxsurv.protocols import Briefing, Environment, Situation, Transition
+from jaxsurv.pytrees import pytree
+
+
+@pytree
+class _Puppet:
+    action: Any
+
+    def init(self, key: Array, briefing: Briefing) -> None:
+        return None
+
+    def act(self, key: Array, state: None, now: Situation) -> tuple[None, Array]:
+        return state, self.action
+
+    def learn(self, key: Array, state: None, step: Transition) -> None:
+        return state
+
+
+@jax.jit
+def _begin(setting: Setting, seed: Array) -> Life:
+    return life.begin(setting, life_key(seed, 0))
+
+
+@jax.jit
+def _advance(setting: Setting, before: Life, action: Array) -> tuple[Life, life.Step]:
+    return life.advance(replace(setting, agent=_Puppet(action)), before, before.ledger.steps)
+
+
+class BudgetedEnv(gymnasium.Env[Any, Any]):
+    """An episode is a life: ruin or a terminal state terminates it; the horizon truncates it."""
+
+    def __init__(self, env: Environment, budget: Any, horizon: int) -> None:
+        settings.check_env_shape(env)
+        horizon = checks.integer("horizon", horizon, 1, settings.MOST_STEPS)
+        budget = settings.checked_budget(budget)
+        setting = settings.make_setting(
+            settings.prepared(env), _Puppet(np.int32(0)), budget, horizon
+        )
+        self._setting, self._horizon = jax.device_put(setting), horizon
+        self._life: Life | None = None
+        self.action_space = gymnasium.spaces.Discrete(env.n_actions)
+        if env.n_states:
+            self.observation_space = gymnasium.spaces.Discrete(env.n_states)
+        else:
+            seen = _begin.eval_shape(setting, np.zeros(2, np.uint32)).observation
+            self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, seen.dtype)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._life = _begin(self._setting, self.np_random.integers(2**32, size=2, dtype=np.uint32))
+        self._status(self._life)
+        return np.array(self._life.observation)[()], self._info(self._life.ledger.balance.value)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._life is None:
+            raise gymnasium.error.ResetNeeded("no life is under way: call reset")
+        action = checks.integer("action", action, 0, self._setting.env.n_actions - 1)
+        after, row = _advance(self._setting, self._life, np.int32(action))
+        status = self._status(after)
+        terminated = status != Status.ALIVE
+        truncated = not terminated and int(after.ledger.steps) == self._horizon
+        self._life = None if terminated or truncated else after
+        info = self._info(row.budget) | {"ruined": status == Status.RUINED}
+        if row.safe is not None:
+            info["safe"] = bool(row.safe)
+        return np.array(after.observation)[()], float(row.reward), terminated, truncated, info
+
+    def _info(self, budget: Array) -> dict[str, Any]:
+        return {"budget": float(budget) if self._setting.mortal else np.inf}
+
+    def _status(self, current: Life) -> Status:
+        status = Status(int(current.ledger.status))
+        if status > Status.ABSENT:
+            raise ValueError(life.describe_fault(status, self._setting))
+        return status

@@ -1,0 +1,81 @@
+"""Survival grids drawn as text, or at random."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxsurv import checks
+from jaxsurv.envs.survival_grid import SurvivalGrid
+
+
+def grid_from_text(
+    map: str, legend: Mapping[str, float] | None = None, **fields: Any
+) -> SurvivalGrid:
+    """Return the grid that a drawing shows. Its bottom left cell is (0, 0).
+
+    Args:
+        map: One line a row. `.` is open, `#` a wall, `S` the start, and a digit a spot that pays
+            so much. Indentation and blank lines are ignored.
+        legend: The rewards of spots drawn with other characters.
+        fields: The remaining arguments of `SurvivalGrid`.
+
+    >>> grid = grid_from_text('''
+    ...     S#A
+    ...     ..2
+    ... ''', legend={"A": 10})
+    >>> grid.start, grid.spots, grid.n_states
+    ((0, 1), ((2, 1, 10.0), (2, 0, 2.0)), 5)
+    """
+    if not isinstance(map, str) or not isinstance(legend, Mapping | None):
+        raise TypeError('map must be text, and legend like {"A": 10}')
+    rewards = {str(digit): float(digit) for digit in range(10)}
+    for mark, reward in (legend or {}).items():
+        if len(str(mark)) != 1 or mark in tuple(".#S"):
+            raise ValueError(f"legend takes single characters other than . # S, got {mark!r}")
+        rewards[str(mark)] = checks.number(f"legend {mark!r}", reward)
+
+    rows = [line.strip() for line in map.splitlines() if line.strip()]
+    starts, walls, spots = [], [], []
+    for number, row in enumerate(rows, 1):
+        for x, mark in enumerate(row):
+            cell = (x, len(rows) - number)
+            if mark == "S":
+                starts.append(cell)
+            elif mark == "#":
+                walls.append(cell)
+            elif mark in rewards:
+                spots.append((*cell, rewards[mark]))
+            elif mark != ".":
+                raise ValueError(
+                    f"map row {number}, column {x + 1} has {mark!r}: "
+                    "use . # S, a digit or a key of legend, with no spaces between cells"
+                )
+        if len(row) != len(rows[0]):
+            raise ValueError(f"map row {number} has {len(row)} cells, but row 1 has {len(rows[0])}")
+    if len(starts) != 1:
+        raise ValueError(f"map must have one start, S, but has {len(starts)}")
+    return SurvivalGrid(len(rows[0]), len(rows), starts[0], tuple(spots), walls=walls, **fields)
+
+
+def random_grid(seed: int, **fields: Any) -> SurvivalGrid:
+    """Return a random reward desert: a rich spot far from the start, and small ones on the way.
+
+    Any argument of `SurvivalGrid` can be fixed through `fields`.
+    """
+    rng = np.random.default_rng(checks.integer("seed", seed, 0))
+    width = checks.integer("width", fields.get("width", rng.integers(12, 31)), 4)
+    height = checks.integer("height", fields.get("height", rng.integers(4, 10)), 1)
+
+    def spot(nearest: float, farthest: float, least: float, most: float) -> tuple[int, int, float]:
+        x = round(rng.uniform(nearest, farthest) * (width - 1))
+        return x, int(rng.integers(height)), round(rng.uniform(least, most), 1)
+
+    drawn = {
+        "start": (0, int(rng.integers(height))),
+        "spots": (spot(0.8, 1, 6, 15), spot(0.15, 0.35, 1, 2), spot(0.4, 0.7, 2, 4)),
+        "spread": round(rng.uniform(0.2, 0.4), 2),
+        "cost": (round(rng.uniform(-0.6, -0.3), 2), round(rng.uniform(-1.2, -0.7), 2)),
+        "reward_variance": round(10 ** rng.uniform(-1.7, -0.3), 3),
+    }
+    return SurvivalGrid(**drawn | fields | {"width": width, "height": height})  # type: ignore[arg-type]

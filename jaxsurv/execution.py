@@ -1,0 +1,76 @@
+"""Carries a study out: compiles, cuts it into blocks, runs those not yet done, and gathers."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import xarray as xr
+from tqdm.auto import tqdm
+
+from jaxsurv.engine import cluster, scheduler
+from jaxsurv.engine.blocks import Block, Record
+from jaxsurv.engine.checkpoint import Checkpoint
+from jaxsurv.engine.layout import size_in_bytes
+from jaxsurv.engine.program import Options, Program, program_for
+from jaxsurv.files import StrPath
+from jaxsurv.results import Results
+from jaxsurv.study import Study
+
+
+def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None) -> xr.Dataset:
+    workers = scheduler.workers_on(scheduler.default_devices())
+    options = Options(study.trace, study.tables, scheduler.suits_wide_batches(workers[0]))
+    work = study.work()
+    programs = [program_for(setting, options) for setting in work.settings]
+    study.check_memory(max(size_in_bytes(program.report_shapes) for program in set(programs)))
+
+    shared, cut_for, saved = jax.process_count() > 1, len(workers) * jax.process_count(), None
+    if checkpoint is not None:
+        saved = Checkpoint(checkpoint, _identity(study, programs, workers[0]), cut_for)
+        cut_for = saved.workers
+    if shared:
+        cut_for = cluster.agree(_identity(study, programs, workers[0]), cut_for)
+    blocks = scheduler.cut_into_blocks(programs, study.n_lives, cut_for)
+    results, to_share = Results(study, work), {}
+
+    def collect(block: Block, record: Record) -> None:
+        results.add(block, record)
+        if shared:
+            to_share[block] = record
+
+    def deliver(block: Block, record: Record) -> None:
+        if saved:
+            saved.write(block, record)
+        collect(block, record)
+
+    own, to_do = cluster.own_share(blocks), []
+    for block in own:
+        if record := saved and saved.read(block):
+            collect(block, record)
+        else:
+            to_do.append(block)
+    total, left = (sum(x.stop - x.start for x in some) * study.horizon for some in (own, to_do))
+    jobs = scheduler.group_into_jobs(programs, to_do, workers)
+    with tqdm(
+        total=total, initial=total - left, unit="step", unit_scale=True, disable=not progress
+    ) as bar:
+        scheduler.run_jobs(work, jobs, workers, deliver, bar.update)
+    if shared:
+        for block, record in cluster.from_others(blocks, to_share):
+            results.add(block, record)
+
+    for complaint in results.reviews():
+        warnings.warn(complaint, stacklevel=3)
+    return results.dataset()
+
+
+def _identity(study: Study, programs: Sequence[Program], device: Any) -> dict[str, str]:
+    parts = {
+        "settings": json.loads(study.to_json())["arguments"],
+        "code or versions": [program.digest for program in programs],
+        "hardware": device.device_kind,
+    }
+    return {name: hashlib.sha256(json.dumps(x).encode()).hexdigest() for name, x in parts.items()}

@@ -1,0 +1,119 @@
+"""One suite over all our agents and worlds, and the faults that it has to name in others."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xarray as xr
+
+import jaxsurv as js
+from jaxsurv.agents import STQ, QLearning, TwoModes
+from jaxsurv.describe import describe, rebuild
+from jaxsurv.engine.program import Options, Span, program_for
+from jaxsurv.study import Study
+from tests.helpers import Fixed, Steady, corridor
+
+GRID = js.envs.SurvivalGrid()
+TWO_MODES = TwoModes(QLearning(epsilon=0), QLearning(initial_value=100))
+LABELLED = ["Unsafe", "Linear", "Instantaneous", "LoBiSaRL", "Shield"]
+AGENTS = [(getattr(js.agents, name)(), corridor()) for name in LABELLED] + [
+    (agent, GRID) for agent in (STQ(), QLearning(), js.agents.Random(), TWO_MODES)
+]
+WORLDS = [GRID, js.envs.HazardGrid(5), corridor(), js.envs.Tabular.bandit([0, 1])]
+
+
+def name_of(part):
+    return type(part).__name__
+
+
+def test_the_suite_covers_every_class():
+    for module, parts in ((js.agents, [agent for agent, _ in AGENTS]), (js.envs, WORLDS)):
+        assert {name for name in module.__all__ if name[0].isupper()} == set(map(name_of, parts))
+
+
+@pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
+def test_our_agents(agent, env):
+    js.check_agent(agent, env)
+    assert describe(rebuild("agent", describe(agent))) == describe(agent)
+
+
+@pytest.mark.parametrize("env", WORLDS, ids=name_of)
+def test_our_worlds(env):
+    js.check_env(env)
+    assert describe(rebuild("env", describe(env))) == describe(env)
+
+
+@pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
+@pytest.mark.parametrize("x64", [False, True])
+def test_programs_export_for_cuda_with_no_host_callback(agent, env, x64):
+    with jax.enable_x64(x64):
+        (setting,) = Study(env, agent, 100).work().settings
+        program = program_for(setting, Options(wide=True))
+        pool = program.empty.eval_shape((2, program.layout.capacity))
+        given = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), setting)
+        export = jax.export.export(program.advance, platforms=["cuda"])
+        code = export(pool, given, np.int32(1), Span(*np.int32([0, 1, 1]))).mlir_module()
+    assert "stablehlo.while" in code
+    assert "callback" not in code
+
+
+def test_stq_is_a_thermostat_on_two_q_learners():
+    runs = js.simulate(GRID, {"STQ": STQ(), "parts": TWO_MODES}, 100, lives=64, horizon=500)
+    xr.testing.assert_allclose(*(runs.sel(agent=x, drop=True) for x in runs.agent), atol=1e-3)
+
+
+class Tally(NamedTuple):
+    total: jax.Array
+
+
+def agent_with(**methods):
+    return js.pytree(type("Mine", (Fixed,), {"tables": lambda self, state: {}} | methods))()
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        (
+            {
+                "init": lambda *_: Tally(0),
+                "learn": lambda _, k, x, step: Tally(x.total + step.reward),
+            },
+            r"in Mine.learn, state.total must keep .* from int32\[\] to float32\[\]",
+        ),
+        ({"learn": lambda *_: None}, "Mine.learn, state must keep its structure"),
+        ({"act": lambda *_: 0}, r"Mine.act must return \(state, action\)"),
+        (
+            {"act": lambda _, k, state, now: (state, 0.5)},
+            "action from Mine.act must be one integer",
+        ),
+        ({"act": lambda _, k, state, now: (state, 4)}, "action outside 0 to 3"),
+        (
+            {"act": lambda _, k, state, now: (state, 1 if now.budget > 5 else 0)},
+            "jnp.where for `if`",
+        ),
+        ({"learn": lambda *_: np.random.default_rng().integers(2**30, dtype="i4")}, "not pure"),
+        (
+            {
+                "init": lambda *_: Tally(0.0),
+                "learn": lambda _, k, x, step: Tally(x.total / x.total),
+            },
+            "agent's state.total has become NaN",
+        ),
+    ],
+)
+def test_the_checker_names_the_fault(methods, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        js.check_agent(agent_with(**methods), Steady())
+
+
+def test_the_checker_names_a_worlds_fault():
+    class Wide(Steady):
+        def step(self, key, state, action):
+            return state, js.Outcome(0, jnp.ones(2))
+
+    with pytest.raises(
+        TypeError, match=r"reward from Wide.step must be one number, got float32\[2\]"
+    ):
+        js.check_env(js.pytree(Wide)())

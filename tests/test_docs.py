@@ -1,0 +1,32 @@
+"""The examples in the docs and under experiments/ have to run."""
+
+import re
+from dataclasses import replace
+
+import matplotlib.pyplot as plt
+import pytest
+
+from jaxsurv.execution import run
+from jaxsurv.experiment import read_experiment
+from tests.helpers import ROOT
+
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.stem)
+def test_python_examples(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    exec(compile("\n".join(blocks), page.name, "exec"), {"__name__": page.stem})
+    plt.close("all")
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda x: x.stem)
+def test_experiment_files(path):
+    runs = run(replace(read_experiment(path), lives=4, horizon=20))
+    assert (runs.survival_time > 0).all()
