@@ -94,6 +94,13 @@ def require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> None
         raise ValueError(f"{name}{list(where) or ''} {rule}, got {values[where]:.9g}")
 
 
+def distributions(name: str, chances: np.ndarray) -> None:
+    """Reject an array whose last axis does not hold probabilities."""
+    require(name, chances, chances >= 0, "must be a probability")
+    sums = chances.sum(axis=-1)
+    require(name, sums, np.abs(sums - 1) <= 1e-5, "must sum to 1")
+
+
 def one_of(name: str, value: Any, allowed: Iterable[str]) -> None:
     """Reject an unknown name, pointing to the nearest valid one."""
     allowed = list(map(str, allowed))

@@ -1,26 +1,40 @@
 """Samplers that turn one word of random bits into one draw."""
 
+import math
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+
+from jaxsurv import threefry
 
 _BELOW_ONE = 1 - 2.0**-24
 _NUMERATOR = (4.53642210148e-5, 0.0204231210245, 0.342242088547, 1.0, 0.322232431088)
 _DENOMINATOR = (3.8560700634e-3, 0.103537752850, 0.531103462366, 0.588581570495, 0.0993484626060)
 
 
-def uniform(bits: Array) -> Array:
+def bits(key: Array, shape: tuple[int, ...] = ()) -> Array:
+    """Return the 32-bit words of `jax.random.bits`, faster."""
+    if jax.random.key_impl(key) != threefry.GENERATOR:
+        return jax.random.bits(key, shape, jnp.uint32)
+    words = threefry.Key(*(jnp.broadcast_to(word, shape) for word in jax.random.key_data(key)))
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return lax.bitwise_xor(*threefry.block(words, counters))
+
+
+def uniform(word: Array) -> Array:
     """Return a float in [0, 1), in steps as fine as 2^-31 near 0, where rare events are drawn."""
-    return jnp.minimum((bits >> 1).astype(jnp.int32).astype(jnp.float32) * 2.0**-31, _BELOW_ONE)
+    return jnp.minimum((word >> 1).astype(jnp.int32).astype(jnp.float32) * 2.0**-31, _BELOW_ONE)
 
 
-def normal(bits: Array) -> Array:
+def normal(word: Array) -> Array:
     """Return a standard normal by its inverse CDF: symmetric, finite, and out to 6.3 sigma.
 
     The quantile is the rational function of Odeh and Evans (1974), whose error of 1.5e-8 is below
     float32's. It has no branch, and so takes a third of the time of `erf_inv`.
     """
-    signed = lax.bitcast_convert_type(bits, jnp.int32)
+    signed = lax.bitcast_convert_type(word, jnp.int32)
     tail = ((signed ^ (signed >> 31)).astype(jnp.float32) + 0.5) * 2.0**-32
     y = jnp.sqrt(-2 * jnp.log(tail))
     size = y - _polynomial(_NUMERATOR, y) / _polynomial(_DENOMINATOR, y)
@@ -32,13 +46,13 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     return (_polynomial(tuple(higher), x) * x if len(higher) > 1 else higher[0] * x) + constant
 
 
-def companion(bits: Array) -> Array:
+def companion(word: Array) -> Array:
     """Return a second word for the price of a multiplication.
 
     The pairs form a golden-ratio lattice of 2^32 points, so the chance that both words fall in
     given intervals is that of independent words to within 1e-8.
     """
-    return bits * jnp.uint32(0x9E3779B1)
+    return word * jnp.uint32(0x9E3779B1)
 
 
 def coin(draw: Array, chance: ArrayLike) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """One suite over all our agents and worlds, and the faults that it has to name in others."""
 
+import re
 from typing import NamedTuple
 
 import jax
@@ -19,8 +20,11 @@ GRID = js.envs.SurvivalGrid()
 TWO_MODES = TwoModes(QLearning(epsilon=0), QLearning(initial_value=100))
 LABELLED = ["Unsafe", "Linear", "Instantaneous", "LoBiSaRL", "Shield"]
 AGENTS = [(getattr(js.agents, name)(), corridor()) for name in LABELLED] + [
-    (agent, GRID) for agent in (STQ(), QLearning(), js.agents.Random(), TWO_MODES)
+    (agent, GRID)
+    for agent in (STQ(), QLearning(), js.agents.Random(), TWO_MODES, js.agents.Forager())
 ]
+COIN = js.envs.Tabular.bernoulli_bandit([0.4, 0.6])
+AGENTS.append((js.agents.Safest(COIN, 100, 60), COIN))
 WORLDS = [GRID, js.envs.HazardGrid(5), corridor(), js.envs.Tabular.bandit([0, 1])]
 
 
@@ -46,9 +50,8 @@ def test_our_worlds(env):
 
 
 @pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
-@pytest.mark.parametrize("x64", [False, True])
-def test_programs_export_for_cuda_with_no_host_callback(agent, env, x64):
-    with jax.enable_x64(x64):
+def test_programs_export_for_cuda_with_no_host_callback(agent, env):
+    with jax.enable_x64():  # under which dtypes are likeliest to drift
         (setting,) = Study(env, agent, 100).work().settings
         program = program_for(setting, Options(wide=True))
         pool = program.empty.eval_shape((2, program.layout.capacity))
@@ -56,7 +59,7 @@ def test_programs_export_for_cuda_with_no_host_callback(agent, env, x64):
         export = jax.export.export(program.advance, platforms=["cuda"])
         code = export(pool, given, np.int32(1), Span(*np.int32([0, 1, 1]))).mlir_module()
     assert "stablehlo.while" in code
-    assert "callback" not in code
+    assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
 
 
 def test_stq_is_a_thermostat_on_two_q_learners():

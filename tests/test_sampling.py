@@ -14,6 +14,15 @@ EXTREMES = np.array([0, 1, 255, 2**31 - 1, 2**31, 2**32 - 256, 2**32 - 2, 2**32 
 SWEEP = np.r_[EXTREMES, np.arange(0, 2**32, 4099)].astype(np.uint32)
 
 
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_bits_are_jaxs_own(impl):
+    key = jax.random.key(7, impl=impl)
+    for shape in [(), (3,), (2, 5)]:
+        np.testing.assert_array_equal(
+            sampling.bits(key, shape), jax.random.bits(key, shape, "uint32")
+        )
+
+
 def test_normal_is_the_gaussian_quantile_to_float32_accuracy():
     bits = np.r_[np.arange(5000), np.arange(0, 2**31, 4099), 2**31 - 1].astype(np.uint32)
     upper = np.asarray(sampling.normal(bits))

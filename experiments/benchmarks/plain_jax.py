@@ -47,3 +47,28 @@ def stq(model: object, cell: Array, lives: int, horizon: int) -> tuple[Array, ..
     world = model.successors[..., 0], model.rewards[..., 0], model.noise, model.starts[0]
     life = functools.partial(_stq_life, world, cell, horizon)
     return jax.vmap(life)(random.split(random.key(0), lives))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def expected_sarsa(model: object, lives: int, horizon: int) -> tuple[Array, ...]:
+    """Return survival time, final budget and exploration in a stochastic world."""
+
+    def step(carry: tuple, _: None) -> tuple:
+        key, state, budget, q, visits, steps = carry
+        key, for_action, for_move, for_noise = random.split(key, 4)
+        alive, action = budget > 0, _epsilon_greedy(for_action, q[state], 0.1)
+        outcome = state, action, random.choice(for_move, 3, p=model.probabilities[state, action])
+        after = model.successors[outcome]
+        reward = model.rewards[outcome] + model.noise * random.normal(for_noise)
+        target = reward + 0.95 * (0.9 * q[after].max() + 0.1 * q[after].mean())
+        q = q.at[state, action].add(alive * 0.5 * (target - q[state, action]))
+        visits = visits.at[state, action].add(alive)
+        return (key, after, budget + alive * reward, q, visits, steps + alive), None
+
+    def life(key: Array) -> tuple[Array, ...]:
+        zeros = jnp.zeros(model.successors.shape[:2])
+        carry = (key, model.starts[0], 400.0, zeros, zeros.astype(int), 0)
+        _, _, budget, _, visits, steps = lax.scan(step, carry, length=horizon)[0]
+        return steps, budget, (visits > 0).mean()
+
+    return jax.vmap(life)(random.split(random.key(0), lives))

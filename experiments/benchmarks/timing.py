@@ -39,11 +39,11 @@ def rates(contenders: dict[str, Callable[[], float]], repeats: int) -> dict[str,
 
 def report(title: str, measured: dict[str, np.ndarray], unit: str = "live steps") -> None:
     """Print median rates, and the first contender's lead over each of the others."""
-    (_, ours), *_ = measured.items()
+    (first, ours), *_ = measured.items()
     print(title)
     for name, theirs in measured.items():
         low, lead, high = np.quantile(ours / theirs, [0, 0.5, 1])
         ratio = (
-            "" if theirs is ours else f"   jaxsurv leads by {lead:.2f} ({low:.2f} to {high:.2f})"
+            "" if theirs is ours else f"   {first} leads by {lead:.2f} ({low:.2f} to {high:.2f})"
         )
         print(f"  {name:10} {np.median(theirs):14,.0f} {unit} a second{ratio}", flush=True)

@@ -1,9 +1,11 @@
 """Agents, and the parts from which to build more."""
 
 from jaxsurv.agents.baselines import Instantaneous, Linear, Unsafe
+from jaxsurv.agents.forager import Forager
 from jaxsurv.agents.lobisarl import LoBiSaRL
 from jaxsurv.agents.q_learning import QLearning
 from jaxsurv.agents.random import Random
+from jaxsurv.agents.safest import Safest
 from jaxsurv.agents.selection import epsilon_greedy
 from jaxsurv.agents.shield import Shield
 from jaxsurv.agents.stq import STQ
@@ -12,11 +14,13 @@ from jaxsurv.agents.two_modes import TwoModes
 
 __all__ = [
     "STQ",
+    "Forager",
     "Instantaneous",
     "Linear",
     "LoBiSaRL",
     "QLearning",
     "Random",
+    "Safest",
     "Shield",
     "TwoModes",
     "Unsafe",

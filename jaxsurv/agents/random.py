@@ -1,6 +1,5 @@
 """The baseline that never learns."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,7 +16,7 @@ class Random:
         return jnp.int32(briefing.n_actions)
 
     def act(self, key: Array, state: Array, now: Situation) -> tuple[Array, Array]:
-        return state, sampling.below(sampling.uniform(jax.random.bits(key, (), jnp.uint32)), state)
+        return state, sampling.below(sampling.uniform(sampling.bits(key)), state)
 
     def learn(self, key: Array, state: Array, step: Transition) -> Array:
         return state

@@ -19,7 +19,7 @@ def epsilon_greedy(key: Array, values: Array, epsilon: ArrayLike = 0.0) -> Array
     Ties are broken uniformly at random. Fresh tables are all ties, so `argmax` would give a
     different algorithm.
     """
-    wander, draw = sampling.coin(sampling.uniform(jax.random.bits(key, (), jnp.uint32)), epsilon)
+    wander, draw = sampling.coin(sampling.uniform(sampling.bits(key)), epsilon)
     return sampling.among(draw, wander | (values == values.max()))
 
 

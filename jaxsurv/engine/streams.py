@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsurv import checks
-
-GENERATOR = "threefry2x32"  # named, so that the user's choice of default changes no result
+from jaxsurv import checks, sampling
+from jaxsurv.threefry import GENERATOR
 
 
 class Stream(IntEnum):
@@ -35,7 +34,7 @@ def life_key(seed: int | Array, life: ArrayLike) -> Array:
 
 def life_words(key: Array) -> Array:
     """Return the 64 bits from which all the keys of one life are counted."""
-    return jax.random.bits(key, (2,), jnp.uint32)
+    return sampling.bits(key, (2,))
 
 
 def stream_key(words: Array, stream: Stream, time: ArrayLike = 0) -> Array:

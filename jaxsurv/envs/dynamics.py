@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv import sampling
 from jaxsurv.protocols import Outcome, Start
 from jaxsurv.pytrees import pytree
+
+WORDS_A_STEP = 3  # that a step draws from its key
 
 
 @pytree
@@ -35,11 +36,11 @@ class Dynamics:
         return self.successors.shape[1]
 
     def reset(self, key: Array) -> tuple[Array, Start]:
-        state = self._start(jax.random.bits(key, (), jnp.uint32))
+        state = self._start(sampling.bits(key))
         return state, Start(state)
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
-        for_noise, for_outcome, for_start = jax.random.bits(key, (3,), jnp.uint32)
+        for_noise, for_outcome, for_start = sampling.bits(key, (WORDS_A_STEP,))
         for_slip = sampling.companion(for_noise)
         slipped, draw = sampling.coin(sampling.uniform(for_slip), self.slip)
         pair = state, jnp.where(slipped, sampling.below(draw, self.n_actions), action)

@@ -63,7 +63,7 @@ class BudgetedEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self._life = _begin(self._setting, self.np_random.integers(2**32, size=2, dtype=np.uint32))
         self._status(self._life)
-        return np.array(self._life.observation)[()], self._info(self._life.ledger.balance.value)
+        return self._observed(self._life), self._info(self._life.ledger.balance.value)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._life is None:
@@ -77,7 +77,11 @@ class BudgetedEnv(gymnasium.Env[Any, Any]):
         info = self._info(row.budget) | {"ruined": status == Status.RUINED}
         if row.safe is not None:
             info["safe"] = bool(row.safe)
-        return np.array(after.observation)[()], float(row.reward), terminated, truncated, info
+        return self._observed(after), float(row.reward), terminated, truncated, info
+
+    def _observed(self, current: Life) -> Any:
+        numbered = self._setting.env.n_states
+        return int(current.observation) if numbered else np.array(current.observation)
 
     def _info(self, budget: Array) -> dict[str, Any]:
         return {"budget": float(budget) if self._setting.mortal else np.inf}

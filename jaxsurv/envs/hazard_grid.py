@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxsurv import checks
+from jaxsurv import checks, sampling
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
 from jaxsurv.envs.survival_grid import MOVES
@@ -123,7 +123,7 @@ def _moves(geometry: Geometry, slip: float) -> Dynamics:
 def _draw(cells: Array, weight_bound: Array, key: Array) -> Landscape:
     """The features are x, y and two ripples, all 0 at the start."""
     cells = jnp.asarray(cells, jnp.float32)
-    draws = jax.random.uniform(key, (11 + len(cells),), jnp.float32)
+    draws = sampling.uniform(sampling.bits(key, (11 + len(cells),)))
     heading, phase, wavelength, ripples = draws[:8].reshape(4, 2)
     tilt, swap, norm = draws[8:11]
 

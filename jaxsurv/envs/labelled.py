@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv import sampling
-from jaxsurv.envs.dynamics import Dynamics
+from jaxsurv.envs.dynamics import WORDS_A_STEP, Dynamics
 from jaxsurv.protocols import Outcome, Start
 from jaxsurv.pytrees import pytree
 from jaxsurv.safety.knowledge import Geometry, SafetyKnowledge
@@ -65,11 +65,10 @@ class Episodes:
         return hidden, Start(cell, knowledge)
 
     def step(self, key: Array, state: Hidden, action: Array) -> tuple[Hidden, Outcome]:
-        for_move, for_label = jax.random.split(key)
         score, reward = (x[action % len(x), state.cell] for x in (state.scores, state.rewards))
-        safe = _label(jax.random.bits(for_label, (), jnp.uint32), score)
+        safe = _label(sampling.bits(key, (WORDS_A_STEP + 1,))[-1], score)
         restarted = state.steps + 1 == self.geometry.episode_length
-        moved = self.moves.step(for_move, state.cell, action)[0]
+        moved = self.moves.step(key, state.cell, action)[0]
         state = state._replace(
             cell=jnp.where(restarted, self.geometry.start, moved),
             steps=jnp.where(restarted, 0, state.steps + 1),
@@ -95,9 +94,7 @@ def _sample(key: Array, scores: Array, count: Array) -> tuple[Array, Array]:
     """Label uniformly drawn entries. A larger sample begins with the smaller one."""
 
     def add_batch(batch: Array, counts: Array) -> Array:
-        for_place, for_label = jax.random.bits(
-            jax.random.fold_in(key, batch), (2, _SAMPLES_AT_ONCE), jnp.uint32
-        )
+        for_place, for_label = sampling.bits(jax.random.fold_in(key, batch), (2, _SAMPLES_AT_ONCE))
         places = sampling.below(sampling.uniform(for_place), scores.size)
         wanted = batch * _SAMPLES_AT_ONCE + jnp.arange(_SAMPLES_AT_ONCE) < count
         safe = _label(for_label, scores.ravel()[places])

@@ -9,8 +9,6 @@ from jaxsurv import checks
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
 from jaxsurv.pytrees import assign, pytree
 
-_SUM_TOLERANCE = 1e-5
-
 
 @pytree
 class Tabular(FiniteWorld):
@@ -67,7 +65,7 @@ class Tabular(FiniteWorld):
             chances[..., 0] += terminal[:, None] & ~chances.any(axis=-1)
         elif self.restart:
             raise ValueError("restart needs terminal states to restart from")
-        _check_distributions("transitions", chances)
+        checks.distributions("transitions", chances)
         order = _least_likely_first(chances)
         outcomes = np.broadcast_arrays(chances, successors, np.atleast_3d(rewards))
         chances, successors, rewards = (np.take_along_axis(x, order, -1) for x in outcomes)
@@ -132,12 +130,6 @@ def _least_likely_first(chances: np.ndarray) -> np.ndarray:
     return chances.argsort(axis=-1, stable=True)[..., -width:]
 
 
-def _check_distributions(name: str, chances: np.ndarray) -> None:
-    checks.require(name, chances, chances >= 0, "must be a probability")
-    sums = chances.sum(axis=-1)
-    checks.require(name, sums, np.abs(sums - 1) <= _SUM_TOLERANCE, "must sum to 1")
-
-
 def _states(name: str, values: Any, count: int) -> np.ndarray:
     states = checks.array(name, values)
     valid = (states >= 0) & (states < count) & (states == states.round())
@@ -162,7 +154,7 @@ def _start(start: Any, count: int, terminal: np.ndarray | None) -> Any:
     if np.ndim(start):
         start = checks.array("start", start)
         checks.shape("start", start, (count,))
-        _check_distributions("start", start)
+        checks.distributions("start", start)
     else:
         start = checks.integer("start", start, 0, count - 1)
     if terminal is not None and terminal[start > 0 if np.ndim(start) else start].any():

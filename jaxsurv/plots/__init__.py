@@ -1,7 +1,7 @@
 """Figures. Each function takes the Axes to draw on, or makes some, and returns them."""
 
 from jaxsurv.plots.animation import animate
-from jaxsurv.plots.curves import budget_fan, mean_curve, measure, survival_curves
+from jaxsurv.plots.curves import budget_fan, limit, mean_curve, measure, survival_curves
 from jaxsurv.plots.heat import heat_map
 from jaxsurv.plots.maps import (
     path,
@@ -19,6 +19,7 @@ __all__ = [
     "animate",
     "budget_fan",
     "heat_map",
+    "limit",
     "mean_curve",
     "measure",
     "path",

@@ -1,5 +1,6 @@
 """Estimates against time or against a setting, with 95% intervals."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
 
-from jaxsurv import checks
+from jaxsurv import checks, solvers
 from jaxsurv.analysis.statistics import estimate, measures_in, setting_dims
 from jaxsurv.analysis.survival import kaplan_meier
 from jaxsurv.plots import style
 from jaxsurv.plots.style import Styles
+from jaxsurv.protocols import Environment
 
 _FAN_POINTS = 500
 
@@ -52,6 +54,31 @@ def mean_curve(
         margin = stats.t.ppf(0.975, lives - 1) * one[f"sd_{name}"] / np.sqrt(lives)
         style.line_with_band(ax, one["time"], mean, mean - margin, mean + margin, line)
     return style.finish(ax, "Step", "Budget" if name == "budget" else style.title_of(name))
+
+
+def limit(
+    env: Environment,
+    budgets: Sequence[float],
+    horizon: int,
+    name: str = "survived",
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot, against the initial budget, what no agent can beat even if it knows the world.
+
+    For "survived" this is the band between the bounds of `best_survival`. For "final_budget" it is
+    the budget plus `best_return`, which takes no account of ruin.
+    """
+    checks.one_of("limit", name, ("survived", "final_budget"))
+    ax, x = style.axes(ax), np.sort(budgets)
+    if name == "survived":
+        bounds = solvers.best_survival(env, x, horizon)
+        low, high = bounds["lower"].values, bounds["upper"].values
+    else:
+        low = high = x + solvers.best_return(env, horizon)
+    line = {"color": "black", "linestyle": ":", "linewidth": 1.4, "label": "Exact limit"}
+    style.line_with_band(ax, x, high, low, high, line)
+    return style.finish(ax, style.title_of("budget"), style.title_of(name))
 
 
 def survival_curves(

@@ -40,7 +40,7 @@ def model_of(env: Any) -> Dynamics:
 
 def _weighted(probabilities: Array, values: Array) -> Array:
     """Average over the last axis of `probabilities`; `values` may have further axes."""
-    weights = probabilities.astype(values.dtype)
+    weights = probabilities.astype(float)
     weights /= weights.sum(-1, keepdims=True)
     weights = weights.reshape(weights.shape + (1,) * (values.ndim - weights.ndim))
     return (weights * values).sum(probabilities.ndim - 1)

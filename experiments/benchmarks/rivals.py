@@ -1,0 +1,54 @@
+"""Other features against what a user would otherwise write, and Forager against STQ.
+
+python -m experiments.benchmarks.rivals
+"""
+
+import multiprocessing
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxsurv as js
+from experiments.benchmarks import plain_jax, scipy_lobisarl
+from experiments.benchmarks.timing import machine, rates, report
+from experiments.benchmarks.user_agent import ExpectedSarsa, stochastic_world
+from jaxsurv.engine import scheduler
+
+
+def steps_of(env: Any, agent: Any, lives: int) -> Callable[[], float]:
+    return lambda: js.simulate(env, agent, 400, lives=lives).survival_time.values.sum()
+
+
+def main() -> None:
+    print(machine())
+    world = stochastic_world(100, 4)
+    contenders = {
+        "jaxsurv": steps_of(world, ExpectedSarsa(), 2000),
+        "plain JAX": lambda: plain_jax.expected_sarsa(world.prepare(), 2000, 5000)[0].sum(),
+    }
+    report("A user's agent in a stochastic world", rates(contenders, 3))
+
+    grid = js.envs.SurvivalGrid()
+    contenders = {
+        "STQ": steps_of(grid, js.agents.STQ(), 8000),
+        "Forager": steps_of(grid, js.agents.Forager(), 256),
+    }
+    report("The cost of a Forager step", rates(contenders, 5))
+
+    hazard, cores = js.envs.HazardGrid(), len(scheduler.workers_on(jax.devices("cpu")))
+    worlds = [jax.device_get(hazard.reset(jax.random.key(i))) for i in range(8 * cores)]
+    jobs = [(x, start.knowledge, np.random.default_rng(i)) for i, (x, start) in enumerate(worlds)]
+    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+        contenders = {
+            "jaxsurv": lambda: (
+                js.simulate(hazard, js.agents.LoBiSaRL(), lives=256, horizon=50).lives
+            ),
+            "SciPy": lambda: len(pool.starmap(scipy_lobisarl.live, jobs)),
+        }
+        report("LoBiSaRL, with a SciPy process on each core", rates(contenders, 3), "lives")
+
+
+if __name__ == "__main__":
+    main()

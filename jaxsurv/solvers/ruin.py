@@ -1,0 +1,204 @@
+"""Chances of survival, by dynamic programming over a grid of budgets.
+
+Rewards are rounded to the grid: down for a lower bound, and up for an upper one. More budget never
+hurts, so the truth lies between. Without noise, and with rewards on the grid, nothing is rounded.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from jax import Array, lax
+from scipy.fft import next_fast_len
+
+from jaxsurv import checks
+from jaxsurv.engine.settings import MOST_STEPS, checked_budget
+from jaxsurv.envs.dynamics import Dynamics
+from jaxsurv.protocols import Environment
+from jaxsurv.solvers.model import at_start, expectation, in_float64, model_of, on_arrival
+
+_TAIL = 7  # standard deviations of noise that are followed
+_SETTLED = 1e-7  # the most by which stopping early may widen the bounds
+_STEPS_AT_ONCE = 16
+_MOST_NUMBERS = 2**27
+_ON_GRID = 1e-4  # of a level: float32's 0.1 is not quite a tenth
+
+
+class BudgetGrid(NamedTuple):
+    """Level i, from 1, stands for a budget of i * unit. Level 0 and below is ruin."""
+
+    unit: float
+    levels: int
+    reach: int  # the most levels that one reward can move
+
+    @classmethod
+    def covering(
+        cls, model: Dynamics, budget: float, levels: int, unit: float | None
+    ) -> "BudgetGrid":
+        levels = checks.integer("levels", levels, 2)
+        rewards = np.unique(np.abs(np.asarray(model.rewards)[np.asarray(model.probabilities) > 0]))
+        noise = float(model.noise.max())
+        if unit is None:
+            unit = 0.0 if noise else _common_unit(rewards)
+            if not budget <= unit * levels / 2:
+                unit = (2 * budget + 20 * (float(np.median(rewards)) + noise)) / levels
+        unit = checks.number("unit", unit, budget / levels)
+        reach = min(levels, math.ceil((rewards.max() + _TAIL * noise) / unit) + 1)
+        if model.rewards.size * (levels + 2 * reach) > _MOST_NUMBERS:
+            raise ValueError(
+                f"levels must be at most {_MOST_NUMBERS // (3 * model.rewards.size):,} "
+                f"in a world with {model.rewards.size:,} outcomes, got {levels:,}"
+            )
+        return cls(unit, levels, reach)
+
+    def level_of(self, budget: Any) -> Array:
+        """Rewards are whole levels, so any part of a level lasts as long as all of it."""
+        return jnp.clip(jnp.ceil(budget / self.unit - _ON_GRID), 1, self.levels).astype(jnp.int32)
+
+    @property
+    def padded(self) -> int:
+        return next_fast_len(self.levels + 2 * self.reach, real=True)
+
+
+def _common_unit(rewards: np.ndarray) -> float:
+    """Return the largest number of which all rewards are multiples, or else 0."""
+    fractions = [Fraction(float(x)).limit_denominator(1000) for x in rewards[:1000]]
+    denominator = math.lcm(*(x.denominator for x in fractions))
+    unit = math.gcd(*(int(x * denominator) for x in fractions)) / denominator or 1.0
+    return unit if np.abs(rewards / unit - np.round(rewards / unit)).max() < _ON_GRID / 2 else 0.0
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _reward_spectra(model: Dynamics, grid: BudgetGrid, round_up: bool) -> Array:
+    """Return the Fourier transform of each outcome's rounded reward, [S, A, K, F]."""
+    mean = model.rewards.astype(float)[..., None] / grid.unit
+    deviation = jnp.asarray(model.noise, float)[..., None, None] / grid.unit
+    edges = jnp.arange(-grid.reach, grid.reach) + (0 if round_up else 1)
+    exact = mean <= edges + _ON_GRID if round_up else mean < edges - _ON_GRID
+    below = jnp.where(deviation > 0, jax.scipy.special.ndtr((edges - mean) / deviation), exact)
+    return jnp.fft.rfft(jnp.diff(below, prepend=0.0, append=1.0), grid.padded).conj()
+
+
+def action_chances(
+    model: Dynamics, grid: BudgetGrid, spectra: Array, round_up: bool, chances: Array
+) -> Array:
+    """Turn chances of survival by state and level, [S, B], into those of acting a step before."""
+    ahead = on_arrival(model, chances, 1.0)
+    beyond = jnp.ones_like(ahead[:, -1:]) if round_up else ahead[:, -1:]  # of the top level
+    ruined = jnp.zeros((len(ahead), grid.reach))
+    padded = jnp.concatenate([ruined, ahead, beyond.repeat(grid.reach, axis=1)], axis=1)
+    mixed = expectation(model, jnp.fft.rfft(padded, grid.padded)[model.successors] * spectra)
+    return jnp.fft.irfft(mixed, grid.padded)[..., : grid.levels].clip(0, 1)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 3))
+def _back_up(
+    model: Dynamics,
+    grid: BudgetGrid,
+    spectra: Array,
+    round_up: bool,
+    policy: Any,
+    chances: Array,
+    steps: int,
+) -> tuple[Array, Array, Array]:
+    """Take some steps back. Return the last step's action chances, its result and its change."""
+
+    def step(_: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        q = action_chances(model, grid, spectra, round_up, carry[1])
+        new = q.max(axis=1) if policy is None else (policy[..., None] * q).sum(axis=1)
+        return q, new, jnp.abs(new - carry[1]).max()
+
+    q = jnp.zeros((model.n_states, model.n_actions, grid.levels))
+    return lax.fori_loop(0, steps, step, (q, chances, jnp.zeros(())))
+
+
+def stages(
+    model: Dynamics, grid: BudgetGrid, round_up: bool, policy: Any, stops: Sequence[int]
+) -> Iterator[tuple[Array, Array]]:
+    """Yield action chances and state chances with each number of steps to go, until they settle."""
+    spectra, done = _reward_spectra(model, grid, round_up), 0
+    chances = jnp.ones((model.n_states, grid.levels))
+    for stop in stops:
+        q, chances, change = _back_up(model, grid, spectra, round_up, policy, chances, stop - done)
+        # Chances only fall, and by no more at any later step than at this one.
+        done, still_to_fall = stop, (stops[-1] - stop) * float(change)
+        yield q, chances if round_up else jnp.maximum(chances - still_to_fall, 0)
+        if still_to_fall < _SETTLED:
+            return
+
+
+@in_float64
+def _survival(
+    env: Environment, policy: Any, budget: Any, horizon: int, levels: int, unit: Any
+) -> xr.Dataset:
+    model, horizon = model_of(env), checks.integer("horizon", horizon, 1, MOST_STEPS)
+    budgets = checks.array("budget", budget).reshape(-1)
+    grid = BudgetGrid.covering(model, max(map(checked_budget, budgets)), levels, unit)
+    stops, at = (
+        [*range(_STEPS_AT_ONCE, horizon, _STEPS_AT_ONCE), horizon],
+        grid.level_of(budgets) - 1,
+    )
+    bounds = {}
+    for name, round_up in (("lower", False), ("upper", True)):
+        for _, chances in stages(model, grid, round_up, policy, stops):  # noqa: B007
+            pass
+        bounds[name] = "budget", np.array(at_start(model, chances)[at])
+        bounds[f"{name}_by_state"] = ("state", "budget"), np.array(chances[:, at])
+    result = xr.Dataset(bounds, {"budget": budgets}, {"unit": grid.unit})
+    return result if np.ndim(budget) else result.squeeze("budget")
+
+
+def best_survival(
+    env: Environment, budget: Any, horizon: int, levels: int = 1024, unit: float | None = None
+) -> xr.Dataset:
+    """Bound the highest chance of survival that any policy can reach, knowing the world.
+
+    Args:
+        env: A `SurvivalGrid` or a `Tabular`.
+        budget: One initial budget, or a list.
+        horizon: The steps to survive.
+        levels: How many budgets the grid has. More give closer bounds, in more time.
+        unit: The step between them. By default, the rewards' common unit if they have one that
+            fits, and else such that the grid spans a little over twice the highest budget.
+
+    Returns:
+        `lower` and `upper` from the start, and `lower_by_state` and `upper_by_state`.
+
+    >>> import jaxsurv as js
+    >>> coin = js.envs.Tabular.bernoulli_bandit([0.5, 0.75])
+    >>> print(f"{js.solvers.best_survival(coin, 2, 1000).lower:.4f}")  # 1 - (1/3)**2
+    0.8889
+    """
+    return _survival(env, None, budget, horizon, levels, unit)
+
+
+def ruin_probability(
+    env: Environment,
+    policy: Any,
+    budget: Any,
+    horizon: int,
+    levels: int = 1024,
+    unit: float | None = None,
+) -> xr.Dataset:
+    """Bound the chance of ruin under a policy: an action for each state, or chances, [S, A].
+
+    The other arguments and the result are as for `best_survival`.
+    """
+    policy, shape = checks.array("policy", policy), (env.n_states, env.n_actions)
+    checks.shape("policy", policy, shape[:1], shape)
+    if policy.ndim == 1:
+        rule = f"must be an action from 0 to {shape[1] - 1}"
+        checks.require("policy", policy, np.isin(policy, range(shape[1])), rule)
+        policy = np.eye(shape[1])[policy.astype(int)]
+    checks.distributions("policy", policy)
+    policy /= policy.sum(axis=1, keepdims=True)
+    survival = _survival(env, policy, budget, horizon, levels, unit)
+    swapped = {"lower": "upper", "upper": "lower"}
+    swapped |= {f"{old}_by_state": f"{new}_by_state" for old, new in swapped.items()}
+    return (1 - survival).rename(swapped).assign_attrs(survival.attrs)
