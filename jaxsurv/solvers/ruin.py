@@ -144,7 +144,7 @@ def _survival(
         [*range(_STEPS_AT_ONCE, horizon, _STEPS_AT_ONCE), horizon],
         grid.level_of(budgets) - 1,
     )
-    bounds = {}
+    bounds: dict[str, Any] = {}
     for name, round_up in (("lower", False), ("upper", True)):
         for _, chances in stages(model, grid, round_up, policy, stops):  # noqa: B007
             pass

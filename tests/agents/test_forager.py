@@ -52,7 +52,7 @@ def test_the_model_learns_outcomes_and_which_action_undoes_another():
         state = learn(KEY, state, transition(*step))
     model = state.model
     assert model.successors[0].tolist() == [[1, 2, -1, -1], [-1, 0, 1, -1]]  # 2 to 1 is a guess
-    assert model.outcomes.count[0].tolist() == [[2, 1, 0, 0], [0, 1, 0, 0]]
+    assert model.outcomes.samples[0].tolist() == [[2, 1, 0, 0], [0, 1, 0, 0]]
     assert (model.noise.total, model.discovered, model.uncertain) == (2, 2, False)
     model = learn(KEY, state, transition(0, 0, 0, 3)).model
     assert (model.successors[:2, 0, 0].tolist(), model.uncertain) == ([1, 3], True)

@@ -108,7 +108,7 @@ class Forager:
         prize = _CURIOSITY * (state.horizon - now.time) / (model.discovered + 1)
         homeless = plan.gain + plan.doubt <= 0
         wants_to = homeless | lost | (~recharging & (state.fruitless < prize))
-        all_tried = model.size.count >= (model.discovered + 1) * len(by_action[0])
+        all_tried = model.size.samples >= (model.discovered + 1) * len(by_action[0])
         can = (plan.has_frontier | (state.fruitless < _PLAN_OFTEN)) & ~all_tried
         exploring = wants_to & can
 
@@ -120,7 +120,7 @@ class Forager:
         state = state._replace(plan=plan, plans_due=plans_due, earned=earned)
         worth, nearness, _ = by_action
         # Going back and forth on the way home means that the model lacks the step that leads on.
-        tries = model.outcomes.count[:, :, here].sum(axis=0)
+        tries = model.outcomes.samples[:, :, here].sum(axis=0)
         probing = state.dithering & (way_home > 2) & (tries.min() < _PROBES)
         probing |= (here == plan.home) & (tries.min() == 0)  # a bandit is all home
         action = epsilon_greedy(key, jnp.select([exploring, probing], [nearness, -tries], worth))
@@ -128,7 +128,7 @@ class Forager:
 
     def learn(self, key: Array, state: ForagerState, step: Transition) -> ForagerState:
         model = state.model.learn(step)
-        news = state.exploring | (model.size.count > state.model.size.count)
+        news = state.exploring | (model.size.samples > state.model.size.samples)
         found = model.discovered > state.model.discovered
         came_back = step.next_observation == state.model.previous[0]
         return state._replace(
@@ -145,4 +145,4 @@ class Forager:
 
     def tables(self, state: ForagerState) -> dict[str, Array]:
         worth = state.plan.values[:, planning.WORTH]
-        return {"worth": worth, "visits": state.model.arrivals.count}
+        return {"worth": worth, "visits": state.model.arrivals.samples}

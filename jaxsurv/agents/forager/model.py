@@ -13,17 +13,17 @@ _TINY = 1e-30
 
 class Mean(NamedTuple):
     total: Array
-    count: Array
+    samples: Array
 
     def plus(self, value: Any, weight: Any, at: Any = (), keep: float = 1) -> "Mean":
         fade = jnp.where(weight, keep - 1.0, 0)
         return Mean(
             self.total.at[at].add(fade * self.total[at] + jnp.where(weight, value, 0)),
-            self.count.at[at].add(fade * self.count[at] + weight),
+            self.samples.at[at].add(fade * self.samples[at] + weight),
         )
 
     def value(self, prior: Any = 0, strength: float = _TINY) -> Array:
-        return (self.total + strength * prior) / (self.count + strength)
+        return (self.total + strength * prior) / (self.samples + strength)
 
 
 def _empty(*shape: int) -> Mean:
@@ -59,7 +59,10 @@ class Model(NamedTuple):
             start,
             jnp.zeros(states, jnp.int32),
             jnp.array([start, 0], jnp.int32),
-            *(_empty() for _ in range(4)),
+            _empty(),
+            _empty(),
+            _empty(),
+            _empty(),
             _empty(actions, actions),
             _empty(actions, actions),
         )
@@ -73,12 +76,12 @@ class Model(NamedTuple):
 
     def between(self) -> Array:
         """Return, erring high, the variance between the rewards of different ways into a state."""
-        error = self.variance() * jnp.sqrt(2 / (self.disagreement.count + 1))
+        error = self.variance() * jnp.sqrt(2 / (self.disagreement.samples + 1))
         return jnp.maximum(self.disagreement.value(), 0) + error + 1e-3 * self.scale() ** 2 + _TINY
 
     def learn(self, step: Transition) -> "Model":
         state, action, reward, after = step[:4]
-        counts, known = self.outcomes.count[:, action, state], self.successors[:, action, state]
+        counts, known = self.outcomes.samples[:, action, state], self.successors[:, action, state]
         seen = (known == after) & (counts > 0)
         uncertain = self.uncertain | (counts.any() & ~seen.any())
         # Where moves are certain, the truth replaces a guess. In a full row, the rarest goes.
@@ -86,7 +89,7 @@ class Model(NamedTuple):
         slot = jnp.where((known == after).any(), (known == after).argmax(), free)
         at, first_try = (slot, action, state), counts.sum() == 0
 
-        count, others = counts[slot], self.arrivals.count[after]
+        count, others = counts[slot], self.arrivals.samples[after]
         error = reward - self.outcomes.total[at] / jnp.maximum(count, 1)
         gap = reward - self.arrivals.total[after] / jnp.maximum(others, 1)
         unexplained = gap**2 - self.variance() * (1 + 1 / jnp.maximum(others, 1))

@@ -53,7 +53,7 @@ class Options(NamedTuple):
 
 
 def _over_outcomes(term: Any, width: Array | None) -> Any:
-    """Add up a term over all outcomes, or over the first `width`: just one, if moves are certain."""
+    """Add up a term over all outcomes, or over the first `width`: one, if moves are certain."""
     if width is None:
         return jax.tree.map(sum, term(slice(None)))
     return lax.fori_loop(1, width, lambda k, total: jax.tree.map(jnp.add, total, term(k)), term(0))
@@ -69,7 +69,7 @@ def options_at(model: Model, plan: Plan, states: Any, width: Array | None = None
     variance, between = model.variance(), model.between()
 
     def estimate(k: Any) -> tuple[Array, Array]:
-        """Pool an outcome's reward with other ways into its state, as far as those tend to agree."""
+        """Pool an outcome's reward with other ways into its state, as far as they agree."""
         total, count = (x[successors[k]] for x in model.arrivals)
         others = count - counts[k]
         pooled = jnp.where(others > 0, (total - totals[k]) / jnp.maximum(others, 1), plan.usual)
@@ -85,7 +85,7 @@ def options_at(model: Model, plan: Plan, states: Any, width: Array | None = None
     rates = model.discovery.value(1, 0.5)[model.entries[states]].T
     detour = jnp.where(known, _SECOND_LOOK, jnp.minimum(_DETOUR / rates, _LONGEST_DETOUR))
     pay = jnp.clip((arrivals.value(plan.usual) - plan.usual) / model.scale(), 0, _MOST_PAY)
-    seen = (arrivals.count > 0) | (numbers == model.start)
+    seen = (arrivals.samples > 0) | (numbers == model.start)
     guessed = (tries == 0) & (plan.thorough | (between > variance))
     may_have_slipped = (tries == 1) & model.uncertain & plan.thorough
     worth_trying = seen & (~known | guessed | may_have_slipped)
@@ -120,7 +120,7 @@ def state_values(by_action: tuple[Array, ...]) -> Array:
 
 def replan(model: Model, plan: Plan) -> Plan:
     """Sweep value iteration over all states, from the values so far, and move home if need be."""
-    seen = model.arrivals.count > 0
+    seen = model.arrivals.samples > 0
     plan = plan._replace(usual=model.arrivals.value().sum() / jnp.maximum(seen.sum(), 1))
     width = jnp.where(model.uncertain, len(model.successors), 1)
     options = options_at(model, plan, slice(None), width)
