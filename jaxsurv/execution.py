@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
 from jaxsurv.engine import cluster, scheduler
-from jaxsurv.engine.blocks import Block, Record
+from jaxsurv.engine.blocks import Block, Record, Work
 from jaxsurv.engine.checkpoint import Checkpoint
 from jaxsurv.engine.layout import size_in_bytes
 from jaxsurv.engine.program import Options, Program, program_for
@@ -29,10 +30,10 @@ def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None)
 
     shared, cut_for, saved = jax.process_count() > 1, len(workers) * jax.process_count(), None
     if checkpoint is not None:
-        saved = Checkpoint(checkpoint, _identity(study, programs, workers[0]), cut_for)
+        saved = Checkpoint(checkpoint, _identity(study, work, programs, workers[0]), cut_for)
         cut_for = saved.workers
     if shared:
-        cut_for = cluster.agree(_identity(study, programs, workers[0]), cut_for)
+        cut_for = cluster.agree(_identity(study, work, programs, workers[0]), cut_for)
     blocks = scheduler.cut_into_blocks(programs, study.n_lives, cut_for)
     results, to_share = Results(study, work), {}
 
@@ -67,10 +68,12 @@ def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None)
     return results.dataset()
 
 
-def _identity(study: Study, programs: Sequence[Program], device: Any) -> dict[str, str]:
+def _identity(study: Study, work: Work, programs: Sequence[Program], device: Any) -> dict[str, str]:
+    arrays = {id(leaf): leaf for leaf in jax.tree.leaves(work.settings)}.values()
+    tables = [hashlib.sha256(np.asarray(array).tobytes()).hexdigest() for array in arrays]
     parts = {
         "settings": json.loads(study.to_json())["arguments"],
-        "code or versions": [program.digest for program in programs],
+        "code or versions": [program.digest for program in programs] + sorted(set(tables)),
         "hardware": device.device_kind,
     }
     return {name: hashlib.sha256(json.dumps(x).encode()).hexdigest() for name, x in parts.items()}

@@ -58,7 +58,7 @@ CASES = {
         world(100_000, 4), lives=128, horizon=50_000
     ),
     "10,000 states, grid, 512 lives x 50,000": simulation(
-        js.envs.SurvivalGrid(100, 100), lives=512, horizon=50_000
+        js.envs.SurvivalGrid(100, 100), budget=None, lives=512, horizon=50_000
     ),
     "2 actions": simulation(world(100, 2)),
     "20 actions": simulation(world(100, 20)),

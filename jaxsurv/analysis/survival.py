@@ -31,7 +31,9 @@ def kaplan_meier(runs: xr.Dataset, times: Sequence[int] | None = None) -> xr.Dat
         output_core_dims=[["time"]] * 3,
         vectorize=True,
     )
-    return xr.Dataset(dict(zip(("survival", "low", "high"), curves, strict=True)), {"time": times})
+    return xr.Dataset(
+        dict(zip(("survival", "low", "high"), curves, strict=True)), {"time": list(times)}
+    )
 
 
 def _curve(steps: np.ndarray, survived: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, ...]:

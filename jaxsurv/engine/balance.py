@@ -28,12 +28,13 @@ class Balance(NamedTuple):
         value = total + lost
         return Balance(value, lost - (value - total))
 
-    def is_spent(self, last_reward: Array, steps: Array) -> Array:
-        """Tell whether nothing is left but the error of writing `steps` rewards in float32.
+    def is_spent(self, last_reward: Array, turnover: Array) -> Array:
+        """Tell whether nothing is left but the error of writing the rewards in float32.
 
         A hundred costs of 0.7 are 69.9999988 in float32, and still have to use up a budget of 70.
+        `turnover` is the sum of the rewards' sizes.
         """
-        return self.value <= -last_reward * jnp.minimum(steps * 2.0**-23, 0.25)
+        return self.value <= jnp.minimum(turnover * 2.0**-23, -last_reward / 4)
 
     def to_numpy(self) -> np.ndarray:
         return np.asarray(self.value, np.float64) + self.remainder

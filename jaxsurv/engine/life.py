@@ -46,6 +46,7 @@ class Ledger(NamedTuple):
     steps: Array
     opening: Balance
     balance: Balance
+    turnover: Array
     pairs_tried: Array
     unsafe_actions: Array | None
 
@@ -101,7 +102,9 @@ def begin(setting: Setting, key: Array) -> Life:
     zero = jnp.int32(0)
     labelled = jax.eval_shape(contracts.step, env, key, world, zero)[1].safe is not None
     tried = jnp.zeros(-(-env.n_states * env.n_actions // 32), jnp.int32) if env.n_states else None
-    ledger = Ledger(status, zero, balance, balance, zero, zero if labelled else None)
+    ledger = Ledger(
+        status, zero, balance, balance, jnp.float32(0), zero, zero if labelled else None
+    )
     return Life(words, world, agent, observation, tried, ledger)
 
 
@@ -131,12 +134,12 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     step = Transition(now.observation, action, reward, observation, terminal, restarted, safe, time)
     agent = contracts.learn(setting.agent, key(Stream.LEARN), agent, step)
 
-    balance = ledger.balance.plus(reward)
+    balance, turnover = ledger.balance.plus(reward), ledger.turnover + jnp.abs(reward)
     status = _status(
         (_outside(action, env.n_actions), Status.BAD_ACTION),
         (~jnp.isfinite(balance.value), Status.BAD_REWARD),
         (_outside(observation, env.n_states), Status.BAD_OBSERVATION),
-        (setting.mortal & balance.is_spent(reward, time + 1), Status.RUINED),
+        (setting.mortal & balance.is_spent(reward, turnover), Status.RUINED),
         (terminal & ~restarted, Status.TERMINATED),
     )
     tried, pairs_tried = life.tried, ledger.pairs_tried
@@ -146,7 +149,9 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
         pairs_tried += (word & bit) == 0
         tried = tried.at[pair >> 5].set(word | bit, mode="clip")
     unsafe_actions = None if safe is None else ledger.unsafe_actions + ~safe
-    counted = Ledger(status, time + 1, ledger.opening, balance, pairs_tried, unsafe_actions)
+    counted = Ledger(
+        status, time + 1, ledger.opening, balance, turnover, pairs_tried, unsafe_actions
+    )
     if freeze:
         world, agent = if_alive((world, agent), (life.world, life.agent))
 

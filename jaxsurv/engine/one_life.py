@@ -44,7 +44,7 @@ def live(
         begin(setting, key),
         jnp.arange(horizon, dtype=jnp.int32),
     )
-    status, steps, opening, balance, pairs_tried, unsafe_actions = life.ledger
+    status, steps, opening, balance, _, pairs_tried, unsafe_actions = life.ledger
     ruined = status == Status.RUINED.value
     return LifeResult(
         survived=(status == Status.ALIVE.value) | (status == Status.TERMINATED.value),

@@ -45,7 +45,7 @@ class Progress(NamedTuple):
 
 
 _State = tuple[Slot, Array, Step | None]  # a pool, sums lane by lane, and a trace
-_FIRST_LEG = 32
+_FIRST_LEG = 48
 
 
 class _Leg(NamedTuple):
@@ -86,8 +86,9 @@ class Program:
     def digest(self) -> str:
         """A hash of what the program computes, users' functions included."""
 
-        def first_step(setting: Setting, seed: Array, number: Array) -> Slot:
-            return self._step((setting, number), self._newborn(setting, seed, number))
+        def first_step(setting: Setting, seed: Array, number: Array) -> Any:
+            slot = self._step((setting, number), self._newborn(setting, seed, number))
+            return slot, self._reports(setting, slot.life)
 
         code = jax.jit(first_step).lower(self._setting, np.zeros(2, np.uint32), np.int32(0))
         return hashlib.sha256(code.as_text().encode()).hexdigest()
@@ -211,7 +212,7 @@ def _living_first(alive: Array) -> tuple[Array, Array]:
 
 def _until_refill(length: Array, before: Array, after: Array) -> Array:
     """Balance the steps spent on ended lives against the cost of a refill, in steps."""
-    cost = 3 + 4000 / (after + 1)
+    cost = 8 + 4000 / (after + 1)
     ending_rate = (before - after + 0.1) / (before + 1) / length
     best = jnp.clip(jnp.sqrt(2 * cost / ending_rate), 1, 4.0 * jnp.maximum(length, _FIRST_LEG))
     return best.astype(jnp.int32)

@@ -27,7 +27,7 @@ _TAIL = 7  # standard deviations of noise that are followed
 _SETTLED = 1e-7  # the most by which stopping early may widen the bounds
 _STEPS_AT_ONCE = 16
 _MOST_NUMBERS = 2**27
-_ON_GRID = 1e-4  # of a level: float32's 0.1 is not quite a tenth
+_ROUNDING = 2.0**-22  # relative: float32's 0.1 is not quite a tenth
 
 
 class BudgetGrid(NamedTuple):
@@ -42,7 +42,9 @@ class BudgetGrid(NamedTuple):
         cls, model: Dynamics, budget: float, levels: int, unit: float | None
     ) -> "BudgetGrid":
         levels = checks.integer("levels", levels, 2)
-        rewards = np.unique(np.abs(np.asarray(model.rewards)[np.asarray(model.probabilities) > 0]))
+        rewards = np.unique(
+            np.abs(np.asarray(model.rewards, float)[np.asarray(model.probabilities) > 0])
+        )
         noise = float(model.noise.max())
         if unit is None:
             unit = 0.0 if noise else _common_unit(rewards)
@@ -59,7 +61,9 @@ class BudgetGrid(NamedTuple):
 
     def level_of(self, budget: Any) -> Array:
         """Rewards are whole levels, so any part of a level lasts as long as all of it."""
-        return jnp.clip(jnp.ceil(budget / self.unit - _ON_GRID), 1, self.levels).astype(jnp.int32)
+        return jnp.clip(jnp.ceil(budget / self.unit * (1 - _ROUNDING)), 1, self.levels).astype(
+            jnp.int32
+        )
 
     @property
     def padded(self) -> int:
@@ -71,7 +75,7 @@ def _common_unit(rewards: np.ndarray) -> float:
     fractions = [Fraction(float(x)).limit_denominator(1000) for x in rewards[:1000]]
     denominator = math.lcm(*(x.denominator for x in fractions))
     unit = math.gcd(*(int(x * denominator) for x in fractions)) / denominator or 1.0
-    return unit if np.abs(rewards / unit - np.round(rewards / unit)).max() < _ON_GRID / 2 else 0.0
+    return unit if np.allclose(np.round(rewards / unit), rewards / unit, _ROUNDING / 2, 0) else 0.0
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
@@ -80,7 +84,8 @@ def _reward_spectra(model: Dynamics, grid: BudgetGrid, round_up: bool) -> Array:
     mean = model.rewards.astype(float)[..., None] / grid.unit
     deviation = jnp.asarray(model.noise, float)[..., None, None] / grid.unit
     edges = jnp.arange(-grid.reach, grid.reach) + (0 if round_up else 1)
-    exact = mean <= edges + _ON_GRID if round_up else mean < edges - _ON_GRID
+    slack = _ROUNDING * jnp.abs(mean)
+    exact = mean <= edges + slack if round_up else mean < edges - slack
     below = jnp.where(deviation > 0, jax.scipy.special.ndtr((edges - mean) / deviation), exact)
     return jnp.fft.rfft(jnp.diff(below, prepend=0.0, append=1.0), grid.padded).conj()
 

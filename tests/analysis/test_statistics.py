@@ -35,6 +35,7 @@ def test_kaplan_meier_censors_terminal_lives():
     curve = js.kaplan_meier(runs)
     np.testing.assert_allclose(curve.survival, [1, 0.75, 0.75, 0.375, 0.375, 0.375])
     assert ((curve.low <= curve.survival) & (curve.survival <= curve.high)).all()
+    assert js.kaplan_meier(runs, (1, 4)).survival.values.tolist() == [0.75, 0.375]
     assert curve.low[0] == pytest.approx(4 / (4 + 1.96**2), abs=1e-4)
 
 

@@ -60,6 +60,15 @@ def drawing(table, row, i, j, key):
     return table, (*plain, *whole, random.exponential(random.fold_in(key, i)))
 
 
+def picking_keys(table, row, i, j, key):
+    keys = random.split(key, 3)
+    return table, (random.uniform(keys[j]), random.uniform(jnp.where(i > 0, key, keys[0])))
+
+
+def indexing_a_large_result(table, row, i, j, key):
+    return table, (jnp.zeros(200).at[i].set(1.0)[i], jnp.concatenate([row] * 30)[i])
+
+
 def sorting(table, row, i, j, key):
     return table, (jnp.sort(row),)
 
@@ -86,6 +95,8 @@ def lives(seed):
         (drawing, ScalarTiles, True),
         (writing, ScalarTiles, False),
         (branching, ScalarTiles, False),
+        (picking_keys, ScalarTiles, True),
+        (indexing_a_large_result, ArrayTiles, False),
         (sorting, ArrayTiles, False),
         (sweeping, ArrayTiles, False),
     ],

@@ -29,6 +29,10 @@ def test_rounding_never_decides_ruin(cents, steps):
     assert one(Steady(-float(cost)), float(cost * (steps + 0.01)), 4000).survival_time == steps + 1
 
 
+def test_one_large_cost_late_in_a_life_leaves_its_remainder():
+    assert not Balance.of(1001.0).plus(-1000.0).is_spent(-1000.0, turnover=1000.0)
+
+
 def test_a_huge_budget_still_falls():
     life = one(Steady(-1.0), 1e8 + 1, 1000)
     assert (life.final_budget, life.total_reward) == (1e8 - 999, -1000)

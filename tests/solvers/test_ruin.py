@@ -23,6 +23,13 @@ def test_gamblers_ruin(stake):
         np.testing.assert_allclose(bound, expected, atol=1e-6)
 
 
+def test_a_small_cost_is_not_rounded_away():
+    assert best_survival(Tabular.bandit([-1e-5], 0), 1e-3, 1000).upper < 1e-9
+    lottery = Tabular.bernoulli_bandit([1e-4], win=10_000, loss=-0.001)
+    bounds = best_survival(lottery, 1, 5000)
+    assert bounds.lower <= 1 - (1 - 1e-4) ** 1000 <= bounds.upper
+
+
 def test_a_short_horizon_by_hand():
     ruin = ruin_probability(Tabular.bernoulli_bandit([0.5]), [0], 1, horizon=3)
     assert ruin.lower == pytest.approx(1 / 2 + 1 / 8) == ruin.upper.item()

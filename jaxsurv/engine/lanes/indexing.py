@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array, lax
 
@@ -31,7 +32,7 @@ class Window:
 
     shape: Position
     corner: Array  # flat index, moved in to keep the block inside the array
-    corners: list[int]  # every value that `corner` can take
+    room: list[int]  # how far the corner can move along each axis
     inside: Array | None  # whether it needed no moving, where that matters
 
     @classmethod
@@ -52,16 +53,14 @@ class Window:
             if checked:
                 fits = lax.eq(moved, start)
                 inside = fits if inside is None else lax.bitwise_and(inside, fits)
-        small = np.prod(shape) <= MOST_CELLS
-        places = np.ndindex(*(free + 1 for free in room)) if small else ()
-        return cls(shape, corner, [_flat(place, shape) for place in places], inside)
+        return cls(shape, corner, room, inside)
 
     def read(self, value: Value, offset: Position) -> Array:
         shift = _flat(offset, self.shape)
         if isinstance(value, Table):
             return value.read(lax.add(self.corner, np.uint32(shift)))
         result = value.flat[shift]
-        for corner in self.corners[1:]:
+        for corner in self._corners()[1:]:
             result = choose(self._is_at(corner), value.flat[corner + shift], result)
         return result
 
@@ -73,10 +72,16 @@ class Window:
         if isinstance(value, Table):
             return value.update(lax.add(self.corner, np.uint32(shift)), guarded)
         cells = value.flatten()
-        for corner in self.corners:
+        for corner in self._corners():
             old = cells[corner + shift]
             cells[corner + shift] = choose(self._is_at(corner), guarded(old), old)
         return cells.reshape(self.shape)
+
+    def _corners(self) -> list[int]:
+        """Return every value that the corner can take, to select among loose cells."""
+        if np.prod(self.shape) > MOST_CELLS:
+            raise UnsupportedError(f"indexing a computed array of shape {self.shape}")
+        return [_flat(at, self.shape) for at in np.ndindex(*(free + 1 for free in self.room))]
 
     def _is_at(self, corner: int) -> Array:
         return lax.eq(self.corner, np.uint32(corner))
@@ -160,6 +165,8 @@ def select(condition: Value, *cases: Value) -> Value:
 
     def pick(which: Array, *options: Array) -> Array:
         same = all(option is options[0] for option in options)
-        return options[0] if same else lax.select_n(which, *options)
+        return (
+            options[0] if same else jax.tree.map(functools.partial(lax.select_n, which), *options)
+        )
 
     return each(pick, *map(as_cells, (condition, *cases)))

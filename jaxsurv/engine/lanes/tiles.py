@@ -187,6 +187,6 @@ def tiles_for(step: StepFunction, shared: Any, life: Any, one_kernel: bool) -> T
     """Return the fastest way to run a step, given the shapes of its arguments."""
     try:
         return ScalarTiles(step, shared, life, one_kernel)
-    except UnsupportedError as reason:
+    except Exception as reason:  # an error of the step's own is raised again when it is mapped
         _log.info("this step runs on whole arrays, because of: %s", reason)
         return ArrayTiles(step)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -52,10 +53,10 @@ def from_list(scalars: Any, shape: tuple[int, ...]) -> Cells:
 
 
 def choose(condition: Array | None, chosen: Array, otherwise: Array) -> Array:
-    """Select between scalars. A condition of None always holds."""
+    """Select between scalars, or keys. A condition of None always holds."""
     if condition is None or chosen is otherwise:
         return chosen
-    return lax.select(condition, chosen, otherwise)
+    return jax.tree.map(lambda *both: lax.select(condition, *both), chosen, otherwise)
 
 
 def read_at(buffer: Array, addresses: Array) -> Array:
