@@ -42,7 +42,7 @@ def layout_for(life_bytes: int, scalar: bool, wide: bool, trace: bool) -> Layout
         )
     widest = _GPU_BLOCK_LIVES if wide else 64
     if not scalar and not wide:
-        widest = _power_of_two(2**19 / life_bytes, 8, 256)
+        widest = _power_of_two(2**20 / life_bytes, 8, 256)
     lanes = _power_of_two(_MOST_POOL_BYTES / 8 / life_bytes, 1, widest)
     if wide:
         return Layout(lanes, lanes)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import sequential_vmap
 
 from jaxsurv import checks
 from jaxsurv.agents.forager import plan as planning
@@ -47,13 +48,15 @@ def _need(model: Model, plan: Plan, way_home: Array) -> Array:
     return on_the_way + _RISK * variance / (2 * jnp.maximum(plan.gain, 0.05 * scale))
 
 
+def _replan_if(due: Array, model: Model, plan: Plan) -> Plan:
+    return lax.cond(due, planning.replan, lambda _, plan: plan, model, plan)
+
+
 def _plan_if_due(state: ForagerState, time: Array) -> tuple[Plan, Array, Array]:
-    """Plan while there is news, or a loss. Unlike `cond`, a loop is skipped if no life needs it."""
+    """Plan while there is news, or a loss. A CPU takes the lives in turn, to skip the others."""
     due = (state.plans_due > 0) | (state.earned < 0) | (time % _PLAN_SELDOM == 0)
-    plan, _ = lax.while_loop(
-        lambda carry: carry[1],
-        lambda carry: (planning.replan(state.model, carry[0]), jnp.array(False)),
-        (state.plan, due),
+    plan = lax.platform_dependent(
+        due, state.model, state.plan, cpu=sequential_vmap(_replan_if), default=_replan_if
     )
     return plan, jnp.maximum(state.plans_due - 1, 0), jnp.float32(0)
 
