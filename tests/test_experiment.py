@@ -113,6 +113,7 @@ def kill_once_under_way(process, out):
     process.communicate()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_result(tmp_path):
     path, out = write(tmp_path, LONG), tmp_path / "out"
     kill_once_under_way(start(path, "--out", out), out)

@@ -17,7 +17,7 @@ from tests.helpers import Fixed, Steady, compilations, python
 
 def test_numbers_seeds_and_sizes_share_one_compilation():
     def run(number, **options):
-        env = js.envs.SurvivalGrid(width=24, spread=number, slip=number / 2, cost=(-number, -1))
+        env = js.envs.SurvivalGrid(width=27, spread=number, slip=number / 2, cost=(-number, -1))
         agent = js.agents.STQ(initial_value=number, epsilon=number)
         js.simulate(env, agent, **{"budget": 5, "lives": 3, "horizon": 20} | options)
 
@@ -52,6 +52,7 @@ def test_a_step_makes_no_copy_of_its_tables(options):
     assert scratch < np.prod(shape) * program.life_bytes / 10
 
 
+@pytest.mark.slow
 def test_memory_is_flat_in_the_horizon():
     growth = python("""
         import psutil, jaxsurv as js

@@ -15,6 +15,7 @@ def test_a_spread_of_cells_agrees_with_both_tables(seed):
         assert max(map(abs, scores.values())) < LIMIT, (row, scores)
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_figures_and_the_same_numbers_twice(tmp_path):
     for folder in ("a", "b"):
         done = command("reproduce", "stq", "--out", tmp_path / folder, "--lives", 30)

@@ -21,6 +21,7 @@ Z = 6.882
 FULL = {"trace": True, "tables": True}  # as the paper's study runs, to share its compilations
 
 
+@pytest.mark.slow
 def test_the_papers_table_and_figures(tmp_path):
     printed = lobisarl.reproduce(tmp_path, lives=16)
     assert "0.76 (0.12)" in printed
@@ -155,8 +156,9 @@ def test_every_setting_of_lobisarl_matters():
 
     plain = result()
     changes = {"delta": 1e-9, "failure_probability": 0.9, "action_distance": 1}
-    for name, value in (changes | {"multiplier": 99, "multiplier_rate": 1}).items():
+    for name, value in (changes | {"multiplier": 99}).items():
         assert not result(**{name: value}).equals(plain), name
+    assert not result(multiplier=99, multiplier_rate=10).equals(result(multiplier=99))
 
 
 @pytest.mark.parametrize(
