@@ -136,7 +136,8 @@ def write_in_a_loop(
     vectors = jax.tree.leaves(writes)
     lanes = len(vectors[0])
     unrolled = _WRITES_UNROLLED if after else 1
-    group = math.gcd(lanes, 2 ** int(math.log2(max(1, unrolled // len(vectors)))))
+    # At least two groups, or the loop and its dependence on the reads are optimised away.
+    group = math.gcd(max(1, lanes // 2), 2 ** int(math.log2(max(1, unrolled // len(vectors)))))
 
     def write_group(carry: tuple[Array, list[Array]], _: None) -> tuple[Any, None]:
         lane, before = carry
