@@ -30,7 +30,7 @@ def race(title: str, agents: dict, budgets: tuple, lives: int, with_plain: bool)
 
     report(title, rates({"jaxsurv": ours, "Numba": compiled}, repeats=15))
     if with_plain:
-        report("", rates({"jaxsurv": ours, "plain JAX": plain}, repeats=2))
+        report("", rates({"jaxsurv": ours, "plain JAX": plain}, repeats=3))
 
 
 def main(with_plain: bool) -> None:

@@ -27,7 +27,7 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
 def rates(contenders: dict[str, Callable[[], float]], repeats: int) -> dict[str, np.ndarray]:
     """Return each contender's work a second in each turn. A contender returns the work it did."""
     for contender in contenders.values():
-        contender()
+        timed(contender)
     turns = {name: [] for name in contenders}
     for _ in range(repeats):
         for name, contender in contenders.items():
