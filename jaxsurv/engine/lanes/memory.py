@@ -17,6 +17,8 @@ from jaxsurv.engine.lanes.values import Row, read_at
 _SHORTEST_ROW, _LONGEST_ROW = 3, 8  # cells that one loop over the lanes copies
 _READS, _WRITES = 16, 96  # rows and scalars in one turn of a loop
 
+_CACHE_LINE, _LARGEST_CACHED = 64, 8192  # bytes
+
 _slice = functools.partial(lax.dynamic_slice, allow_negative_indices=False)
 _update = functools.partial(lax.dynamic_update_slice, allow_negative_indices=False)
 
@@ -58,18 +60,31 @@ def _zero_after(values: Sequence[Array]) -> Array:
     return functools.reduce(lax.min, numbers, stored(jnp.uint32(0)))
 
 
-def read_row(buffer: Array, at: Array, length: int) -> list[Array]:
+def fits_cache(table: Any) -> bool:
+    """Tell whether a core's cache holds such a table for each life in a tile."""
+    return table.size * table.dtype.itemsize <= _LARGEST_CACHED
+
+
+def fetch(buffer: Array, size: int, slots: Array) -> Array:
+    """Bring the tables in some slots into the cache, and return a 0 once they are there.
+
+    Read in order they stream in, whereas a life that comes upon them waits for each line in turn.
+    """
+    lines = np.arange(0, size, _CACHE_LINE // buffer.itemsize, dtype=np.uint32)
+    at = slots[:, None] * np.uint32(size) + lines
+    return _zero_after([apart(read_at)(buffer, at.reshape(-1, 1))])
+
+
+def read_row(buffer: Array, at: Array, length: int, cached: bool) -> list[Array]:
     """Return the cells that begin at an address of shape [1], for use under one `vmap`."""
     if length > _LONGEST_ROW:
-        head = read_row(buffer, at, _LONGEST_ROW)
-        return head + read_row(buffer, at + _LONGEST_ROW, length - _LONGEST_ROW)
-    first = apart(read_at)(buffer, at)
-    if length == 1:
-        return [first]
+        head = read_row(buffer, at, _LONGEST_ROW, cached)
+        return head + read_row(buffer, at + _LONGEST_ROW, length - _LONGEST_ROW, cached)
     if length < _SHORTEST_ROW:
-        return [first, *read_row(buffer, at + 1, length - 1)]
-    # Reading the first cell for all lanes waits for all their cache misses at once.
-    return _copy_row(buffer, at[0] + _zero_after([first]), length)
+        return [apart(read_at)(buffer, at + cell) for cell in range(length)]
+    if not cached:  # reading a cell for all lanes waits for all their misses at once
+        at += _zero_after([apart(read_at)(buffer, at)])
+    return _copy_row(buffer, at[0], length)
 
 
 def _copy_row(buffer: Array, at: Array, length: int) -> list[Array]:

@@ -88,8 +88,13 @@ def _rows(equations: Sequence[JaxprEqn]) -> dict[Var, list[Var]]:
     return rows
 
 
-def run_storing(function: ClosedJaxpr, *arguments: Array) -> tuple[list[Array], list[Array]]:
-    """Run a scalar program, storing shared values. Return its results, and all that it read."""
+def run_storing(
+    function: ClosedJaxpr, arguments: Sequence[Array], cached: Sequence[Array]
+) -> tuple[list[Array], list[Array]]:
+    """Run a scalar program, storing shared values. Return its results, and all that it read.
+
+    `cached` are those of the arguments whose reads are expected to hit the cache.
+    """
     needed, keep = _plan(function)
     known: dict[Any, Any] = dict(zip(function.jaxpr.invars, arguments, strict=True))
     known |= zip(function.jaxpr.constvars, function.consts, strict=True)
@@ -104,7 +109,8 @@ def run_storing(function: ClosedJaxpr, *arguments: Array) -> tuple[list[Array], 
             result = equation.primitive.bind(*inputs, **equation.params)
             known[value] = stored(result) if value in keep else result
         elif value in rows:
-            cells = memory.read_row(inputs[0], inputs[1], len(rows[value]))
+            buffer, at = inputs
+            cells = memory.read_row(buffer, at, len(rows[value]), any(buffer is x for x in cached))
             known |= zip(rows[value], cells, strict=True)
             reads += cells
     return [value_of(atom) for atom in function.jaxpr.outvars], reads

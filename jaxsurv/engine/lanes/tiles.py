@@ -60,12 +60,14 @@ class ScalarTiles:
 
     def __init__(self, form: ScalarStep, one_kernel: bool) -> None:
         self.form, self._one_kernel = form, one_kernel
+        self._cached = [i for i in sorted(form.tables) if memory.fits_cache(form.leaves[i])]
 
     def _tuned_step(self, inputs: list[Any], slot: Array) -> tuple[list[list[Any]], list[Array]]:
         if not self._one_kernel:
             return self.form(inputs, slot), []
         program, shape = jax.make_jaxpr(self.form, return_shape=True)(inputs, slot)
-        results, reads = stages.run_storing(program, *jax.tree.leaves(inputs), slot)
+        cached = [inputs[i] for i in self._cached]
+        results, reads = stages.run_storing(program, jax.tree.leaves((inputs, slot)), cached)
         return jax.tree.unflatten(jax.tree.structure(shape), results), reads
 
     def _write(self, buffers: Any, writes: Any, after: Sequence[Array] = ()) -> list[Array]:
@@ -79,6 +81,9 @@ class ScalarTiles:
     def load(self, pool: Any, slots: Array) -> list[Any]:
         buffers = [leaf.reshape(-1) for leaf in jax.tree.leaves(pool)]
         read = codegen.apart(read_at) if self._one_kernel else read_at
+        for i, (buffer, leaf) in enumerate(zip(buffers, self.form.life, strict=True)):
+            if self._one_kernel and i in self._cached:
+                slots += memory.fetch(buffer, leaf.size, slots)
         return [
             buffer
             if i in self.form.tables
