@@ -44,18 +44,17 @@ def action_values(
     # The conservative action needs no patience where all the others have run out.
     others = jnp.where(geometry.departs, patience, -jnp.inf).max(axis=0)
 
-    def expected(values: Array) -> list[Array]:
-        ahead = list(values[geometry.neighbours])
-        return [sum(p * v for p, v in zip(row, ahead, strict=True)) for row in chances]  # type: ignore[misc]
-
-    def back_up(following: Array, values: Array) -> Array:
-        best = jnp.full_like(values, -jnp.inf)
-        for action, future in enumerate(expected(values)):
+    def back_up(following: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        best, ahead = jnp.full_like(carry[0], -jnp.inf), list(carry[1])
+        for action, row in enumerate(chances):
+            future = sum(p * v for p, v in zip(row, ahead, strict=True))
             fallback = ~geometry.departs[action] & (others < following)
             allowed = (patience[action] >= following) | fallback
             best = jnp.maximum(best, jnp.where(allowed, rewards[action] + future, -jnp.inf))
-        return best
+        # Carrying both keeps the look-up out of the sums, which then take vector instructions.
+        return best, best[geometry.neighbours]
 
-    values = lax.fori_loop(0, steps_after, back_up, jnp.zeros_like(rewards[0]))
+    zeros = jnp.zeros_like(rewards[0])
+    values, _ = lax.fori_loop(0, steps_after, back_up, (zeros, zeros[geometry.neighbours]))
     neighbours = jnp.asarray(geometry.neighbours)[:, state]
     return (chances[:, :, state % chances.shape[-1]] * values[neighbours]).sum(axis=1)
