@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv.engine import pools
-from jaxsurv.engine.life import Ledger, Setting, Status, Step, blank, raise_if_fault
+from jaxsurv.engine.life import Ledger, Setting, Status, blank, raise_if_fault
 from jaxsurv.engine.program import Program
-from jaxsurv.engine.spans import Progress, Span
+from jaxsurv.engine.spans import Progress, Span, trace_columns
 from jaxsurv.engine.streams import is_key
 
 Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
@@ -59,7 +59,8 @@ class Runner:
         self._counts = [block.stop - block.start for block in job.blocks]
         self._used = -(-max(self._counts) // self._layout.lanes) * self._layout.lanes
         self._sums = np.zeros((len(job.blocks), len(work.times), 4))
-        self._trace = jax.tree.map(self._blank_trace, job.program.slot.last)
+        columns = trace_columns(job.program.slot.last)
+        self._trace = {name: self._blank_trace(column) for name, column in columns.items()}
 
     def run(self, device: Any) -> list[Record]:
         settings = [self._work.settings[block.setting] for block in self._job.blocks]
@@ -89,9 +90,9 @@ class Runner:
         for row, (_, start, stop) in zip(numbers, self._job.blocks, strict=False):
             row[: stop - start] = self._work.lives[start:stop]
         tiles = self._used // self._layout.lanes
-        at_once = tiles if self._program.scalar else 1  # others may be slow to start
+        at_once = tiles if self._program.scalar else -(-tiles // 4)  # others may be slow to start
         for first in range(0, tiles, at_once):
-            tile_range = np.int32(first), np.int32(first + at_once)
+            tile_range = np.int32(first), np.int32(min(first + at_once, tiles))
             self._pool, status = self._program.begin(
                 self._pool, self._setting, self._work.seed, self._send(numbers), tile_range
             )
@@ -123,17 +124,18 @@ class Runner:
         due = slice(*np.searchsorted(times, [span.start, span.stop], side="right"))
         sums = self._fetch(progress.sums)[: len(self._sums)]
         self._sums[:, due] = sums.take(span.row_of(times[due] - 1), axis=1)
-        for whole, part in zip(self._trace or (), progress.trace or (), strict=True):
-            if whole is not None:
-                steps = self._fetch(part)[: len(whole), : span.stop - span.start, : whole.shape[1]]
-                whole[:, :, span.start : span.stop] = steps.swapaxes(1, 2)
+        for name, part in trace_columns(progress.trace).items():
+            whole = self._trace[name]
+            steps = self._fetch(part)[: len(whole), : span.stop - span.start, : whole.shape[1]]
+            whole[:, :, span.start : span.stop] = steps.swapaxes(1, 2)
 
     def _checked(self, on_device: Any) -> np.ndarray:
         """Return the status of each slot in use, unless a life has met a fault."""
         status = self._fetch(on_device)[:, : self._used]
         if self._stop.is_set():
             raise CancelledError
-        for row, slot in np.argwhere(status > Status.ABSENT)[:1]:
+        if (faults := np.argwhere(status > Status.ABSENT)).size:
+            row, slot = faults[0]
             block = self._job.blocks[row]
             steps = self._fetch(self._pool.life.ledger.steps)[row, slot]
             where = f" (life {self._work.lives[block.start + slot]}, step {steps})"
@@ -151,19 +153,16 @@ class Runner:
             "opening": ledger.opening.to_numpy(),
             "balance": ledger.balance.to_numpy(),
             "pairs_tried": ledger.pairs_tried,
-            "unsafe_actions": ledger.unsafe_actions,
         }
+        if ledger.unsafe_actions is not None:
+            columns["unsafe_actions"] = ledger.unsafe_actions
         if self._program.report_shapes:
             reports = self._program.report(self._setting, self._pool.life)
             columns |= jax.tree.map(self._fetch, reports)
-        columns = {
-            name: x[: len(self._counts), : self._used].copy()
-            for name, x in columns.items()
-            if x is not None
-        }  # not views of a pool that is used again
-        columns |= zip([f"trace_{name}" for name in Step._fields], self._trace or (), strict=False)
+        # Not views of a pool that is used again.
+        columns = {name: x[: len(self._counts), : self._used].copy() for name, x in columns.items()}
         return [
-            {name: rows[row, :count] for name, rows in columns.items() if rows is not None}
+            {name: rows[row, :count] for name, rows in (columns | self._trace).items()}
             | {"sums": self._sums[row]}
             for row, count in enumerate(self._counts)
         ]

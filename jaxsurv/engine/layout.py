@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+from jax.extend.core import Jaxpr, jaxprs_in_params
 
 _CPU_POOL_BYTES = 2**25
 _CPU_POOL_LIVES = 4096
+_CPU_LOOP_NUMBERS = 2**14  # in one operation, to outweigh the cost of starting it
 _GPU_BLOCK_LIVES = 512
 _FEW_GPU_BLOCKS, _GPU_BLOCKS = 16, 256
 _MOST_POOL_BYTES = 2**31  # cells are addressed with 32 bits
@@ -29,12 +31,23 @@ def size_in_bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
+def largest_looped(step: Jaxpr, in_loop: bool = False) -> int:
+    """Return the size of the largest array that a step adds up in a loop of unknown length."""
+    sizes = [0]
+    for equation in step.eqns:
+        name, inner = equation.primitive.name, jaxprs_in_params(equation.params)
+        sizes += [largest_looped(part, in_loop or name == "while") for part in inner]
+        if in_loop and name == "add":
+            sizes.append(equation.outvars[0].aval.size)  # type: ignore[attr-defined]
+    return max(sizes)
+
+
 def _power_of_two(at_most: float, low: int, high: int) -> int:
     return max(low, min(high, 2 ** (int(at_most).bit_length() - 1) if at_most >= 1 else 0))
 
 
-def layout_for(life_bytes: int, scalar: bool, wide: bool, trace: bool) -> Layout:
-    """Choose a layout from the size of a life alone, so that one compilation serves any study."""
+def layout_for(life_bytes: int, looped: int, scalar: bool, wide: bool, trace: bool) -> Layout:
+    """Choose a layout from the sizes of one life, so that one compilation serves any study."""
     if life_bytes > _MOST_POOL_BYTES:
         raise ValueError(
             f"the agent and world of one life take {life_bytes / 1e9:.1f} GB, "
@@ -47,7 +60,9 @@ def layout_for(life_bytes: int, scalar: bool, wide: bool, trace: bool) -> Layout
     if wide:
         return Layout(lanes, lanes)
     most = _CPU_POOL_LIVES if scalar and not trace else 4 * lanes
-    return Layout(lanes, _power_of_two(_CPU_POOL_BYTES / life_bytes, lanes, most))
+    capacity = _power_of_two(_CPU_POOL_BYTES / life_bytes, lanes, most)
+    # In such a loop a tile waits for its slowest life, so it takes no more than pay their way.
+    return Layout(_power_of_two(_CPU_LOOP_NUMBERS / max(1, looped), 1, lanes), capacity)
 
 
 def blocks_at_once(block_bytes: int, device: Any, wanted: int, padded: bool) -> int:

@@ -13,12 +13,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurv.engine import life as one
-from jaxsurv.engine.lanes import ScalarTiles, codegen, tiles_for
+from jaxsurv.engine.lanes import ScalarTiles, Tiles, codegen, tiles_for
 from jaxsurv.engine.lanes.values import UnsupportedError
-from jaxsurv.engine.layout import layout_for, size_in_bytes
+from jaxsurv.engine.layout import largest_looped, layout_for, size_in_bytes
 from jaxsurv.engine.life import Life, Setting, Status
 from jaxsurv.engine.pacing import Pace
-from jaxsurv.engine.spans import Progress, Slot, Span
+from jaxsurv.engine.spans import Progress, Slot, Span, trace_columns
 from jaxsurv.engine.streams import life_key
 from jaxsurv.engine.tiled import TiledLoop
 
@@ -42,10 +42,12 @@ class Program:
         self.slot = jax.eval_shape(self._newborn, setting, np.zeros(2, np.uint32), np.int32(0))
         self.report_shapes = jax.eval_shape(self._reports, setting, self.slot.life)
         shared = (setting, jax.ShapeDtypeStruct((), np.int32))
-        tiles = tiles_for(self._step, shared, self.slot, one_kernel=not options.wide)
+        step = jax.jit(self._step)  # to be traced only once
+        looped = largest_looped(step.trace(shared, self.slot).jaxpr.jaxpr)
+        tiles = tiles_for(step, shared, self.slot, one_kernel=not options.wide)
         self.scalar = isinstance(tiles, ScalarTiles)
         self.life_bytes = size_in_bytes(self.slot)
-        self.layout = layout_for(self.life_bytes, self.scalar, options.wide, options.trace)
+        self.layout = layout_for(self.life_bytes, looped, self.scalar, options.wide, options.trace)
         self.paces: dict[int, Pace] = defaultdict(Pace)  # by the number of blocks stepped at once
         self._tiled = TiledLoop(
             tiles,
@@ -53,6 +55,7 @@ class Program:
             one_kernel=self.scalar and not options.wide,
             gathers=not (options.wide or options.trace),
         )
+        self._threaded = self._gpu_kernel(tiles) if options.gpu_kernel else None
         self.empty = jax.jit(self._empty, static_argnums=0)
         self.begin = self._compile(self._begin, in_axes=(0, 0, None, 0, None), donate_argnums=0)
         if options.wide:
@@ -71,13 +74,13 @@ class Program:
     @property
     def pads_cheaply(self) -> bool:
         """Whether blocks that hold no lives cost next to nothing."""
-        return self.scalar and self.options.gpu_kernel and not self.options.trace
+        return self._threaded is not None and not self.options.trace
 
     @property
     def shapes_recorded(self) -> dict[str, tuple[int, ...]]:
         """The shapes of what the world and the agent add to the results of one life."""
-        shapes = {name: report.shape for name, report in self.report_shapes.items()}
-        return shapes | ({"trace_state": self.slot.last.state.shape} if self.slot.last else {})
+        recorded = self.report_shapes | trace_columns(self.slot.last)
+        return {name: record.shape for name, record in recorded.items()}
 
     @functools.cached_property
     def digest(self) -> str:
@@ -131,18 +134,32 @@ class Program:
         pool = lax.fori_loop(*tiles, fill, pool)
         return pool, pool.life.ledger.status
 
+    def _gpu_kernel(self, tiles: Tiles) -> Callable[..., tuple[Slot, Progress]] | None:
+        """Return the loop with a GPU thread for each life, if the step allows one."""
+        if not isinstance(tiles, ScalarTiles):
+            return None
+        from jaxsurv.engine.threaded import ThreadedLoop  # slow to import
+
+        advance = ThreadedLoop(tiles.form, self.layout).advance
+        pools = _repeated((1, self.layout.capacity), self.slot)
+        settings = _repeated((1,), self._setting)
+        try:
+            jax.eval_shape(advance, pools, settings, Span(*np.arange(3, dtype=np.int32)))
+        except UnsupportedError as reason:
+            _log.info("this step runs as several kernels, because of: %s", reason)
+            return None
+        return advance
+
     def _advance_blocks(
         self, pools: Slot, settings: Setting, used: Array, span: Span
     ) -> tuple[Slot, Progress]:
-        if self.options.gpu_kernel and isinstance(self._tiled.tiles, ScalarTiles):
-            from jaxsurv.engine.threaded import ThreadedLoop  # slow to import
-
-            try:
-                loop = ThreadedLoop(self._tiled.tiles.form, self.layout)
-                return loop.advance(pools, settings, span)
-            except UnsupportedError as reason:
-                _log.info("this step runs as several kernels, because of: %s", reason)
+        if self._threaded:
+            return self._threaded(pools, settings, span)
         return jax.vmap(self._tiled.advance, (0, 0, None, None))(pools, settings, used, span)
+
+
+def _repeated(leading: tuple[int, ...], tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leading + leaf.shape, leaf.dtype), tree)
 
 
 def program_for(setting: Setting, options: Options) -> Program:

@@ -15,6 +15,12 @@ class Slot(NamedTuple):
     last: Step | None  # kept only for a trace
 
 
+def trace_columns(trace: Step | None) -> dict[str, Any]:
+    """Return the columns that a trace has, under their names in the results."""
+    columns = trace._asdict() if trace else {}
+    return {f"trace_{name}": column for name, column in columns.items() if column is not None}
+
+
 class Span(NamedTuple):
     """A stretch of time, recorded at each multiple of `stride` and at its end."""
 

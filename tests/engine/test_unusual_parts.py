@@ -8,6 +8,8 @@ import pytest
 import jaxsurv as js
 from jaxsurv.agents import Random, Safest, Shield, TwoModes
 from jaxsurv.engine import scheduler
+from jaxsurv.engine.program import Options, program_for
+from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, compilations, corridor
 
 
@@ -61,8 +63,7 @@ def test_a_trace_of_large_observations_is_refused_at_once():
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
-        (Recording(name="survival"), "may not be named 'survival'"),
-        (Recording(name="total_reward"), "may not be named 'total_reward'"),
+        (Recording(name="mean_total_reward"), "may not be named 'mean_total_reward'"),
         ({"a": Recording(), "b": Recording(axes=2)}, "table_count must have the same number of"),
     ],
 )
@@ -70,6 +71,13 @@ def test_records_that_clash_are_refused_before_the_run(agent, message):
     with compilations() as seen, pytest.raises(ValueError, match=message):
         js.simulate(Steady(), agent, tables=True)
     assert not seen
+
+
+def test_no_measure_can_replace_a_result():
+    runs = js.simulate(Steady(), {"only": Fixed()}, [9], lives=2, horizon=2)
+    for name in runs.variables:
+        with pytest.raises(ValueError, match=f"may not be named '{name}'"):
+            js.simulate(Steady(), Recording(name=name))
 
 
 def test_a_measure_may_take_a_name_that_the_study_does_not_use():
@@ -119,3 +127,34 @@ def test_a_step_that_the_gpu_kernel_cannot_hold_runs_without_it(monkeypatch, cap
         runs = js.simulate(Steady(), Cycling(), 6, lives=1, horizon=4, trace=True)
     assert "several kernels, because of: the operation rem" in caplog.text
     assert runs.trace_action.values.tolist() == [[2, 1, 0, 3]]
+
+
+@js.pytree
+class Searching(Fixed):
+    """Counts, in each of `size` cells, up to a number drawn for the life."""
+
+    size: int = 1
+
+    def init(self, key, briefing):
+        return jax.random.randint(key, (), 1, 9), jnp.float32(0)
+
+    def learn(self, key, state, step):
+        def add_one(carry):
+            return carry[0] + 1, carry[1] + 1
+
+        start = 0, jnp.zeros(self.size)
+        _, cells = jax.lax.while_loop(lambda carry: carry[0] < state[0], add_one, start)
+        return state[0], state[1] + cells.mean()
+
+    def measures(self, state):
+        return {"goal": state[0], "counted": state[1]}
+
+
+@pytest.mark.parametrize(("size", "lanes"), [(4, 256), (2**12, 4), (2**15, 1)])
+def test_only_heavy_loops_narrow_a_tile(size, lanes):
+    agent = Searching(size=size)
+    (setting,) = Study(Steady(), agent).work().settings
+    assert program_for(setting, Options()).layout.lanes == lanes
+    runs = js.simulate(Steady(), agent, lives=23, horizon=3)
+    assert len(np.unique(runs.goal)) > 3
+    np.testing.assert_array_equal(runs.counted, 3 * runs.goal)
