@@ -38,7 +38,7 @@ def model_of(env: Any) -> Dynamics:
     return env.prepare() if isinstance(env, FiniteWorld) else env
 
 
-def _weighted(probabilities: Array, values: Array) -> Array:
+def weighted(probabilities: Array, values: Array) -> Array:
     """Average over the last axis of `probabilities`; `values` may have further axes."""
     weights = probabilities.astype(float)
     weights /= weights.sum(-1, keepdims=True)
@@ -48,13 +48,17 @@ def _weighted(probabilities: Array, values: Array) -> Array:
 
 def expectation(model: Dynamics, outcomes: Array) -> Array:
     """Turn values of outcomes, [S, A, K, ...], into those of choosing each action, [S, A, ...]."""
-    taken = _weighted(model.probabilities, outcomes)
+    return with_slip(model, weighted(model.probabilities, outcomes))
+
+
+def with_slip(model: Dynamics, taken: Array) -> Array:
+    """Turn values of taking each action, [S, A, ...], into those of choosing it."""
     return taken + model.slip * (taken.mean(axis=1, keepdims=True) - taken)
 
 
 def at_start(model: Dynamics, values: Array) -> Array:
     """Average values of states, [S, ...], over where a life starts."""
-    return _weighted(jnp.diff(model.start_cumulative, prepend=0), values[model.starts])
+    return weighted(jnp.diff(model.start_cumulative, prepend=0), values[model.starts])
 
 
 def on_arrival(model: Dynamics, values: Array, at_end: Any) -> Array:

@@ -21,7 +21,7 @@ from jaxsurv import checks
 from jaxsurv.engine.settings import checked_budget, checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.protocols import Environment
-from jaxsurv.solvers.model import at_start, expectation, in_float64, model_of, on_arrival
+from jaxsurv.solvers.model import at_start, in_float64, model_of, on_arrival, weighted, with_slip
 
 _TAIL = 7  # standard deviations of noise that are followed
 _SETTLED = 1e-7  # the most by which stopping early may widen the bounds
@@ -78,11 +78,28 @@ def _common_unit(rewards: np.ndarray) -> float:
     return unit if np.allclose(np.round(rewards / unit), rewards / unit, _ROUNDING / 2, 0) else 0.0
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _reward_spectra(model: Dynamics, grid: BudgetGrid, round_up: bool) -> Array:
-    """Return the Fourier transform of each outcome's rounded reward, [S, A, K, F]."""
-    mean = model.rewards.astype(float)[..., None] / grid.unit
-    deviation = jnp.asarray(model.noise, float)[..., None, None] / grid.unit
+class _Moves(NamedTuple):
+    """The M different lists of outcomes. On a grid, all the ways into a cell share one."""
+
+    of_pair: Any  # [S, A]: which one an action has
+    successors: Any  # [M, K]
+    probabilities: Any  # [M, K]
+    spectra: Array  # [M, K, F]: the Fourier transform of each rounded reward
+
+    @classmethod
+    def of(cls, model: Dynamics, grid: BudgetGrid, round_up: bool) -> "_Moves":
+        shape = model.rewards.shape
+        tables = model.successors, model.probabilities, model.rewards, model.noise[..., None]
+        rows = np.stack(np.broadcast_arrays(*tables), axis=-1).reshape(-1, shape[-1], len(tables))
+        distinct, of_pair = np.unique(rows, axis=0, return_inverse=True)
+        successors, probabilities, rewards, noise = np.moveaxis(distinct, -1, 0)
+        spectra = _reward_spectra(rewards, noise, grid, round_up)
+        return cls(of_pair.reshape(shape[:2]), successors.astype(np.int32), probabilities, spectra)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _reward_spectra(rewards: Array, noise: Array, grid: BudgetGrid, round_up: bool) -> Array:
+    mean, deviation = rewards[..., None] / grid.unit, noise[..., None] / grid.unit
     edges = jnp.arange(-grid.reach, grid.reach) + (0 if round_up else 1)
     slack = _ROUNDING * jnp.abs(mean)
     exact = mean <= edges + slack if round_up else mean < edges - slack
@@ -90,23 +107,24 @@ def _reward_spectra(model: Dynamics, grid: BudgetGrid, round_up: bool) -> Array:
     return jnp.fft.rfft(jnp.diff(below, prepend=0.0, append=1.0), grid.padded).conj()
 
 
-def action_chances(
-    model: Dynamics, grid: BudgetGrid, spectra: Array, round_up: bool, chances: Array
+def _action_chances(
+    model: Dynamics, grid: BudgetGrid, moves: _Moves, round_up: bool, chances: Array
 ) -> Array:
     """Turn chances of survival by state and level, [S, B], into those of acting a step before."""
     ahead = on_arrival(model, chances, 1.0)
     beyond = jnp.ones_like(ahead[:, -1:]) if round_up else ahead[:, -1:]  # of the top level
     ruined = jnp.zeros((len(ahead), grid.reach))
     padded = jnp.concatenate([ruined, ahead, beyond.repeat(grid.reach, axis=1)], axis=1)
-    mixed = expectation(model, jnp.fft.rfft(padded, grid.padded)[model.successors] * spectra)
-    return jnp.fft.irfft(mixed, grid.padded)[..., : grid.levels].clip(0, 1)
+    outcomes = jnp.fft.rfft(padded, grid.padded)[moves.successors] * moves.spectra
+    by_move = jnp.fft.irfft(weighted(moves.probabilities, outcomes), grid.padded)[:, : grid.levels]
+    return with_slip(model, by_move[moves.of_pair]).clip(0, 1)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 3))
 def _back_up(
     model: Dynamics,
     grid: BudgetGrid,
-    spectra: Array,
+    moves: _Moves,
     round_up: bool,
     policy: Any,
     chances: Array,
@@ -115,7 +133,7 @@ def _back_up(
     """Take some steps back. Return the last step's action chances, its result and its change."""
 
     def step(_: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        q = action_chances(model, grid, spectra, round_up, carry[1])
+        q = _action_chances(model, grid, moves, round_up, carry[1])
         new = q.max(axis=1) if policy is None else (policy[..., None] * q).sum(axis=1)
         return q, new, jnp.abs(new - carry[1]).max()
 
@@ -127,10 +145,10 @@ def stages(
     model: Dynamics, grid: BudgetGrid, round_up: bool, policy: Any, stops: Sequence[int]
 ) -> Iterator[tuple[Array, Array]]:
     """Yield action chances and state chances with each number of steps to go, until they settle."""
-    spectra, done = _reward_spectra(model, grid, round_up), 0
+    moves, done = _Moves.of(model, grid, round_up), 0
     chances = jnp.ones((model.n_states, grid.levels))
     for stop in stops:
-        q, chances, change = _back_up(model, grid, spectra, round_up, policy, chances, stop - done)
+        q, chances, change = _back_up(model, grid, moves, round_up, policy, chances, stop - done)
         # Chances only fall, and by no more at any later step than at this one.
         done, still_to_fall = stop, (stops[-1] - stop) * float(change)
         yield q, chances if round_up else jnp.maximum(chances - still_to_fall, 0)
