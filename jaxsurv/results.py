@@ -121,14 +121,15 @@ class Results:
     def _sums(self) -> np.ndarray:
         """Add the ended lives to the sums over the living. A ruined life has a budget of 0."""
         columns, times, shape = self._columns, self._work.times, self._sums_over_living.shape[1:]
-        ended = np.nonzero(columns["status"] != Status.ALIVE)
-        since = ended[0], np.searchsorted(times, columns["steps"][ended])
-        ruined = (columns["status"][ended] == Status.RUINED).astype(float)
+        ended = columns["status"] != Status.ALIVE.value
+        point = -(-columns["steps"] // times[1])  # the first at which a life has ended
+        since = (np.arange(shape[0])[:, None] * len(times) + point)[ended]
+        ruined = (columns["status"][ended] == Status.RUINED.value).astype(float)
         tried = columns["pairs_tried"][ended].astype(float)
         budget = np.where(ruined, 0, columns["balance"][ended].astype(np.float32)).astype(float)
         sums = np.zeros((5, *shape))
         for total, term in zip(sums, (budget, tried, budget**2, tried**2, ruined), strict=True):
-            np.add.at(total, since, term)
+            np.add.at(total.reshape(-1), since, term)
         np.cumsum(sums, axis=2, out=sums)
         sums[:4] += self._sums_over_living
         sums[0, :, 0], sums[2, :, 0] = columns["opening"].sum(1), (columns["opening"] ** 2).sum(1)
