@@ -110,10 +110,17 @@ def _put(row: Array, column: Array, into: Array, values: Array) -> Array:
     return lax.dynamic_update_slice(into, values[None], corner)
 
 
+def _sum(terms: Array) -> Array:
+    """Add by halves, which takes vector instructions where a running total cannot."""
+    while len(terms) > 8:
+        terms = terms[: len(terms) // 2] + terms[len(terms) // 2 :]
+    return terms.sum()
+
+
 def _add(sums: Array, point: Array, terms: list[Array]) -> Array:
     with jax.enable_x64():
         for column, term in enumerate(terms):
             corner = (point, np.int32(column))
-            total = lax.dynamic_slice(sums, corner, (1, 1)) + term.sum()
+            total = lax.dynamic_slice(sums, corner, (1, 1)) + _sum(term)
             sums = lax.dynamic_update_slice(sums, total, corner)
     return sums
