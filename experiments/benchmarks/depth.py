@@ -44,7 +44,7 @@ def race(title: str, with_plain: bool, turns: int, *arguments: Any, **options: A
 def main(with_plain: bool) -> None:
     print(machine())
     race("One setting, 8,000 lives", with_plain, 15, STQ, 400, lives=8000)
-    race("One setting, 500 lives", with_plain, 15, STQ, 400)
+    race("One setting, 500 lives", with_plain, 61, STQ, 400)
     race("The whole study", with_plain, 15, stq.agents(), stq.BUDGETS)
     if jax.default_backend() != "cpu":
         race("A sweep of 1,000 settings", with_plain, 3, STQ, 400, over=SWEEP)

@@ -1,4 +1,4 @@
-"""Other features against what a user would otherwise write, and Forager against STQ.
+"""Other features against what a user would otherwise write, and against a plain batch of STQ.
 
 python -m experiments.benchmarks.rivals
 """
@@ -12,13 +12,14 @@ import numpy as np
 
 import jaxsurv as js
 from experiments.benchmarks import plain_jax, scipy_lobisarl
+from experiments.benchmarks.cases import STQ
 from experiments.benchmarks.timing import machine, rates, report
 from experiments.benchmarks.user_agent import ExpectedSarsa, stochastic_world
 from jaxsurv.engine import scheduler
 
 
-def steps_of(env: Any, agent: Any, lives: int) -> Callable[[], float]:
-    return lambda: js.simulate(env, agent, 400, lives=lives).survival_time.values.sum()
+def steps_of(env: Any, agent: Any, lives: int, budget: float = 400) -> Callable[[], float]:
+    return lambda: js.simulate(env, agent, budget, lives=lives).survival_time.values.sum()
 
 
 def main() -> None:
@@ -36,6 +37,12 @@ def main() -> None:
         "Forager": steps_of(grid, js.agents.Forager(), 256),
     }
     report("The cost of a Forager step", rates(contenders, 5))
+
+    contenders = {
+        "none": steps_of(grid, STQ, 8000),
+        "95%": steps_of(grid, STQ, 40_000, budget=62),
+    }
+    report("The cost of a live step, by the share of lives ruined early", rates(contenders, 25))
 
     hazard, cores = js.envs.HazardGrid(), len(scheduler.workers_on(jax.devices("cpu")))
     worlds = [jax.device_get(hazard.reset(jax.random.key(i))) for i in range(8 * cores)]

@@ -3,6 +3,7 @@
 import itertools
 import os
 import queue
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,6 +15,9 @@ import jax
 from jaxsurv.engine.blocks import Block, Job, Record, Runner, Work
 from jaxsurv.engine.layout import blocks_at_once
 from jaxsurv.engine.program import Program
+
+# Started as needed, and kept: starting them costs a short call a twentieth of its time.
+_threads = ThreadPoolExecutor(sys.maxsize, "jaxsurv")
 
 
 def default_devices() -> list[Any]:
@@ -103,13 +107,11 @@ def run_jobs(
                     for block, record in zip(job.blocks, records, strict=True):
                         deliver(block, record)
 
-    threads = ThreadPoolExecutor(max(1, len(workers)), "jaxsurv")
     try:
-        running = {threads.submit(serve, device) for device in workers}
+        running = {_threads.submit(serve, device) for device in workers}
         while running:  # with a timeout, as Windows would not otherwise notice Ctrl-C
             done, running = wait(running, timeout=0.5, return_when=FIRST_EXCEPTION)
             for future in done:
                 future.result()
     finally:
         stop.set()
-        threads.shutdown(wait=False)

@@ -3,6 +3,7 @@
 import _thread
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv.engine import pacing
+from jaxsurv.engine import blocks, pacing
 from jaxsurv.engine.program import Options, program_for
 from jaxsurv.engine.spans import Span
 from jaxsurv.study import Study
@@ -93,7 +94,15 @@ def test_the_bar_ends_at_its_total_and_changes_nothing(capsys):
 
 
 def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch):
-    first = threading.Lock()
+    first, started, run = threading.Lock(), [], blocks.Runner.run
+
+    def watched(runner, device):
+        ended = threading.Event()
+        started.append(ended)
+        try:
+            return run(runner, device)
+        finally:
+            ended.set()
 
     def interrupt(pace, tiles):
         if first.acquire(blocking=False):
@@ -101,8 +110,22 @@ def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch):
         return 1000
 
     monkeypatch.setattr(pacing.Pace, "call_length", interrupt)
+    monkeypatch.setattr(blocks.Runner, "run", watched)
     with pytest.raises(KeyboardInterrupt):
         js.simulate(Steady(), Fixed(), lives=10**5, horizon=10**9)  # days of work
-    for thread in threading.enumerate():
-        if thread.name.startswith("jaxsurv"):
-            thread.join()
+    assert started
+    assert all(ended.wait(timeout=300) for ended in started)
+
+
+def test_calls_share_their_threads_and_may_overlap():
+    def run(seed):
+        return js.simulate(Steady(noise=1), Fixed(), 50, horizon=100, seed=seed)
+
+    expected = [run(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as callers:
+        for runs, alone in zip(callers.map(run, range(4)), expected, strict=True):
+            xr.testing.assert_identical(runs, alone)
+    threads = threading.active_count()
+    for seed in range(20):
+        run(seed)
+    assert threading.active_count() < threads + 20
