@@ -120,10 +120,10 @@ class Results:
 
     def _sums(self) -> np.ndarray:
         """Add the ended lives to the sums over the living. A ruined life has a budget of 0."""
-        columns, times, shape = self._columns, self._work.times, self._sums_over_living.shape[1:]
+        columns, shape = self._columns, self._sums_over_living.shape[1:]
         ended = columns["status"] != Status.ALIVE.value
-        point = -(-columns["steps"] // times[1])  # the first at which a life has ended
-        since = (np.arange(shape[0])[:, None] * len(times) + point)[ended]
+        point = -(-columns["steps"] // self._work.stride)  # the first at which a life has ended
+        since = (np.arange(shape[0])[:, None] * shape[1] + point)[ended]
         ruined = (columns["status"][ended] == Status.RUINED.value).astype(float)
         tried = columns["pairs_tried"][ended].astype(float)
         budget = np.where(ruined, 0, columns["balance"][ended].astype(np.float32)).astype(float)

@@ -19,6 +19,8 @@ from jaxsurv.engine.streams import is_key
 
 Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
 
+_CALLS_TO_BEGIN = 4  # a step with no scalar form may have a slow birth, and Ctrl-C waits for a call
+
 
 class Block(NamedTuple):
     """Some lives of one setting."""
@@ -40,6 +42,10 @@ class Work:
     @property
     def horizon(self) -> int:
         return int(self.times[-1])
+
+    @property
+    def stride(self) -> int:
+        return int(self.times[1])
 
 
 class Job(NamedTuple):
@@ -90,7 +96,7 @@ class Runner:
         for row, (_, start, stop) in zip(numbers, self._job.blocks, strict=False):
             row[: stop - start] = self._work.lives[start:stop]
         tiles = self._used // self._layout.lanes
-        at_once = tiles if self._program.scalar else -(-tiles // 4)  # others may be slow to start
+        at_once = tiles if self._program.scalar else -(-tiles // _CALLS_TO_BEGIN)
         for first in range(0, tiles, at_once):
             tile_range = np.int32(first), np.int32(min(first + at_once, tiles))
             self._pool, status = self._program.begin(
@@ -102,7 +108,7 @@ class Runner:
     def _advance(self) -> None:
         program, pace = self._program, self._program.paces[self._job.width]
         horizon, lives = self._work.horizon, sum(self._counts)
-        stride, now = 1 if program.options.trace else int(self._work.times[1]), 0
+        stride, now = 1 if program.options.trace else self._work.stride, 0
         any_alive = True
         while now < horizon and any_alive:
             length = pace.call_length(self._used // self._layout.lanes)

@@ -9,6 +9,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 _CPU_POOL_BYTES = 2**25
 _CPU_POOL_LIVES = 4096
 _CPU_LOOP_NUMBERS = 2**14  # in one operation, to outweigh the cost of starting it
+_ARITHMETIC = ("add", "sub", "mul", "div", "max", "min", "dot_general")  # unlike writes to a table
 _GPU_BLOCK_LIVES = 512
 _FEW_GPU_BLOCKS, _GPU_BLOCKS = 16, 256
 _MOST_POOL_BYTES = 2**31  # cells are addressed with 32 bits
@@ -32,12 +33,12 @@ def size_in_bytes(tree: Any) -> int:
 
 
 def largest_looped(step: Jaxpr, in_loop: bool = False) -> int:
-    """Return the size of the largest array that a step adds up in a loop of unknown length."""
+    """Return the size of the largest array that a step works out in a `while_loop`."""
     sizes = [0]
     for equation in step.eqns:
         name, inner = equation.primitive.name, jaxprs_in_params(equation.params)
         sizes += [largest_looped(part, in_loop or name == "while") for part in inner]
-        if in_loop and name == "add":
+        if in_loop and name in _ARITHMETIC:
             sizes.append(equation.outvars[0].aval.size)  # type: ignore[attr-defined]
     return max(sizes)
 
@@ -47,7 +48,11 @@ def _power_of_two(at_most: float, low: int, high: int) -> int:
 
 
 def layout_for(life_bytes: int, looped: int, scalar: bool, wide: bool, trace: bool) -> Layout:
-    """Choose a layout from the sizes of one life, so that one compilation serves any study."""
+    """Choose a layout from the sizes of one life, so that one compilation serves any study.
+
+    `looped` is the step's `largest_looped`. In a `while_loop` a tile waits for its slowest life, so
+    a CPU's tile has just enough lives to fill the loop's operations.
+    """
     if life_bytes > _MOST_POOL_BYTES:
         raise ValueError(
             f"the agent and world of one life take {life_bytes / 1e9:.1f} GB, "
@@ -61,7 +66,6 @@ def layout_for(life_bytes: int, looped: int, scalar: bool, wide: bool, trace: bo
         return Layout(lanes, lanes)
     most = _CPU_POOL_LIVES if scalar and not trace else 4 * lanes
     capacity = _power_of_two(_CPU_POOL_BYTES / life_bytes, lanes, most)
-    # In such a loop a tile waits for its slowest life, so it takes no more than pay their way.
     return Layout(_power_of_two(_CPU_LOOP_NUMBERS / max(1, looped), 1, lanes), capacity)
 
 

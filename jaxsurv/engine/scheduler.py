@@ -1,5 +1,6 @@
 """Cuts the work into jobs, and spreads them over cores and devices."""
 
+import functools
 import itertools
 import os
 import queue
@@ -15,9 +16,6 @@ import jax
 from jaxsurv.engine.blocks import Block, Job, Record, Runner, Work
 from jaxsurv.engine.layout import blocks_at_once
 from jaxsurv.engine.program import Program
-
-# Started as needed, and kept: starting them costs a short call a twentieth of its time.
-_threads = ThreadPoolExecutor(sys.maxsize, "jaxsurv")
 
 
 def default_devices() -> list[Any]:
@@ -41,13 +39,22 @@ def has_gpu_kernel(device: Any) -> bool:
     return mosaic.runs_on(device)
 
 
+def _own_cores() -> frozenset[int]:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return frozenset(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
+
+
+@functools.lru_cache(maxsize=1)
+def _threads_on(cores: frozenset[int]) -> ThreadPoolExecutor:
+    """Keep threads, which are slow to start, for as long as the cores they inherit are right."""
+    return ThreadPoolExecutor(sys.maxsize, "jaxsurv")  # it starts one only if none is idle
+
+
 def workers_on(devices: Sequence[Any]) -> list[Any]:
     """Return a device for each thread: one a core, or two a GPU, so that it waits for neither."""
     if suits_wide_batches(devices[0]):
         return list(devices) * 2
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return list(itertools.islice(itertools.cycle(devices), max(cores, len(devices))))
+    return list(itertools.islice(itertools.cycle(devices), max(len(_own_cores()), len(devices))))
 
 
 def cut_into_blocks(programs: Sequence[Program], lives: int, workers: int) -> list[Block]:
@@ -107,8 +114,9 @@ def run_jobs(
                     for block, record in zip(job.blocks, records, strict=True):
                         deliver(block, record)
 
+    threads = _threads_on(_own_cores())
     try:
-        running = {_threads.submit(serve, device) for device in workers}
+        running = {threads.submit(serve, device) for device in workers}
         while running:  # with a timeout, as Windows would not otherwise notice Ctrl-C
             done, running = wait(running, timeout=0.5, return_when=FIRST_EXCEPTION)
             for future in done:

@@ -111,7 +111,7 @@ def _put(row: Array, column: Array, into: Array, values: Array) -> Array:
 
 
 def _sum(terms: Array) -> Array:
-    """Add by halves, which takes vector instructions where a running total cannot."""
+    """Add a power of two of terms by halves, which unlike a running total is vectorised."""
     while len(terms) > 8:
         terms = terms[: len(terms) // 2] + terms[len(terms) // 2 :]
     return terms.sum()

@@ -45,13 +45,14 @@ def action_values(
     others = jnp.where(geometry.departs, patience, -jnp.inf).max(axis=0)
 
     def back_up(following: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        best, ahead = jnp.full_like(carry[0], -jnp.inf), list(carry[1])
+        values, of_neighbours = carry
+        best = jnp.full_like(values, -jnp.inf)
         for action, row in enumerate(chances):
-            future = sum(p * v for p, v in zip(row, ahead, strict=True))
+            future = sum(p * v for p, v in zip(row, of_neighbours, strict=True))
             fallback = ~geometry.departs[action] & (others < following)
             allowed = (patience[action] >= following) | fallback
             best = jnp.maximum(best, jnp.where(allowed, rewards[action] + future, -jnp.inf))
-        # Carrying both keeps the look-up out of the sums, which then take vector instructions.
+        # With the values carried too, XLA keeps this look-up apart, and vectorises the sums.
         return best, best[geometry.neighbours]
 
     zeros = jnp.zeros_like(rewards[0])

@@ -1,6 +1,7 @@
 """Compilations, memory, progress and interruption."""
 
 import _thread
+import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -117,7 +118,7 @@ def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch):
     assert all(ended.wait(timeout=300) for ended in started)
 
 
-def test_calls_share_their_threads_and_may_overlap():
+def test_calls_may_overlap():
     def run(seed):
         return js.simulate(Steady(noise=1), Fixed(), 50, horizon=100, seed=seed)
 
@@ -125,7 +126,25 @@ def test_calls_share_their_threads_and_may_overlap():
     with ThreadPoolExecutor(4) as callers:
         for runs, alone in zip(callers.map(run, range(4)), expected, strict=True):
             xr.testing.assert_identical(runs, alone)
-    threads = threading.active_count()
-    for seed in range(20):
-        run(seed)
-    assert threading.active_count() < threads + 20
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="cores cannot be chosen here")
+def test_workers_are_kept_and_follow_the_callers_cores(monkeypatch):
+    seen, run, allowed = [], blocks.Runner.run, os.sched_getaffinity(0)
+
+    def watched(runner, device):
+        seen.append((threading.current_thread(), os.sched_getaffinity(0)))
+        return run(runner, device)
+
+    js.simulate(Steady(), Fixed(), lives=1, horizon=1)  # XLA starts its own threads unpinned
+    monkeypatch.setattr(blocks.Runner, "run", watched)
+    masks = [{min(allowed)}, {max(allowed)}, *[allowed] * 20]
+    try:
+        for mask in masks:
+            os.sched_setaffinity(0, mask)
+            js.simulate(Steady(), Fixed(), lives=1, horizon=1)
+    finally:
+        os.sched_setaffinity(0, allowed)
+    threads, cores = zip(*seen, strict=True)
+    assert list(cores) == masks
+    assert len(set(threads)) < len(masks)

@@ -61,18 +61,18 @@ def _zero_after(values: Sequence[Array]) -> Array:
 
 
 def fits_cache(table: Any) -> bool:
-    """Tell whether a core's cache holds such a table for each life in a tile."""
+    """Tell whether a core's cache holds such a table, even if each life in a tile has one."""
     return table.size * table.dtype.itemsize <= _LARGEST_CACHED
 
 
-def fetch(buffer: Array, size: int, slots: Array) -> Array:
-    """Bring the tables in some slots into the cache, and return a 0 once they are there.
+def fetched(buffer: Array, size: int, slots: Array) -> Array:
+    """Return the slots, once their tables have been brought into the cache.
 
     Read in order they stream in, whereas a life that comes upon them waits for each line in turn.
     """
     lines = np.arange(0, size, _CACHE_LINE // buffer.itemsize, dtype=np.uint32)
     at = slots[:, None] * np.uint32(size) + lines
-    return _zero_after([apart(read_at)(buffer, at.reshape(-1, 1))])
+    return slots + _zero_after([apart(read_at)(buffer, at.reshape(-1, 1))])
 
 
 def read_row(buffer: Array, at: Array, length: int, cached: bool) -> list[Array]:

@@ -60,7 +60,8 @@ class ScalarTiles:
 
     def __init__(self, form: ScalarStep, one_kernel: bool) -> None:
         self.form, self._one_kernel = form, one_kernel
-        self._cached = [i for i in sorted(form.tables) if memory.fits_cache(form.leaves[i])]
+        small = [i for i in sorted(form.tables) if memory.fits_cache(form.leaves[i])]
+        self._cached = small if one_kernel else []
 
     def _tuned_step(self, inputs: list[Any], slot: Array) -> tuple[list[list[Any]], list[Array]]:
         if not self._one_kernel:
@@ -82,8 +83,8 @@ class ScalarTiles:
         buffers = [leaf.reshape(-1) for leaf in jax.tree.leaves(pool)]
         read = codegen.apart(read_at) if self._one_kernel else read_at
         for i, (buffer, leaf) in enumerate(zip(buffers, self.form.life, strict=True)):
-            if self._one_kernel and i in self._cached:
-                slots += memory.fetch(buffer, leaf.size, slots)
+            if i in self._cached:
+                slots = memory.fetched(buffer, leaf.size, slots)
         return [
             buffer
             if i in self.form.tables
