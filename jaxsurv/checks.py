@@ -9,6 +9,8 @@ import jax
 import numpy as np
 
 LARGEST = 1e30  # leaves float32 room to add many such numbers
+ROUNDING = 1e-12  # what float64 arithmetic may leave of a sum of probabilities
+SWAP = "transpose them with np.swapaxes(table, 0, 1)"
 
 
 def is_traced(*values: Any) -> bool:
@@ -42,8 +44,22 @@ def number(
     above = value >= low if ends[0] == "[" else value > low
     below = value <= high if ends[1] == "]" else value < high
     if not (above and below):
-        raise ValueError(f"{name} must be in {ends[0]}{low:g}, {high:g}{ends[1]}, got {value:g}")
+        allowed = f"{ends[0]}{exactly(low)}, {exactly(high)}{ends[1]}"
+        raise ValueError(f"{name} must be in {allowed}, got {exactly(value)}")
     return value
+
+
+def exactly(value: float) -> str:
+    """Write a number with the fewest digits that tell it from every other."""
+    return str(value).removesuffix(".0")
+
+
+def probability(name: str, value: Any) -> Any:
+    """Return a float from 0 to 1, which rounding may have taken just past either."""
+    value = real(name, value)
+    if type(value) is float and -ROUNDING <= value <= 1 + ROUNDING:
+        return min(max(value, 0.0), 1.0)
+    return number(name, value, 0, 1)
 
 
 def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
@@ -87,25 +103,28 @@ def shape(name: str, values: Any, *allowed: tuple[int, ...]) -> None:
     """Reject an array that has none of the allowed shapes."""
     if values.shape not in allowed:
         shapes = " or ".join(str(list(one)) for one in allowed)
-        raise ValueError(f"{name} must have the shape {shapes}, got {list(values.shape)}")
+        swapped = values.ndim > 1 and np.swapaxes(values, 0, 1).shape in allowed
+        hint = f". If its first two axes are the other way round, {SWAP}" if swapped else ""
+        raise ValueError(f"{name} must have the shape {shapes}, got {list(values.shape)}{hint}")
 
 
 def require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> None:
     """Name the first entry that breaks a rule."""
     if not np.all(holds):
         where = tuple(int(i) for i in np.argwhere(~holds)[0])
-        raise ValueError(f"{name}{list(where) or ''} {rule}, got {values[where]:.9g}")
+        raise ValueError(f"{name}{list(where) or ''} {rule}, got {exactly(values[where])}")
 
 
 def actions(name: str, values: np.ndarray, count: int) -> None:
     require(name, values, np.isin(values, range(count)), f"must be an action from 0 to {count - 1}")
 
 
-def distributions(name: str, chances: np.ndarray) -> None:
-    """Reject an array whose last axis does not hold probabilities."""
-    require(name, chances, chances >= 0, "must be a probability")
+def distributions(name: str, chances: np.ndarray) -> np.ndarray:
+    """Return an array whose last axis holds probabilities, with none below 0 by rounding."""
+    require(name, chances, chances >= -ROUNDING, "must be a probability")
     sums = chances.sum(axis=-1)
     require(name, sums, np.abs(sums - 1) <= 1e-5, "must sum to 1")
+    return np.maximum(chances, 0)
 
 
 def one_of(name: str, value: Any, allowed: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,19 +13,19 @@ from jaxsurv import agents, envs  # noqa: F401 (defines the built-in classes)
 from jaxsurv.pytrees import CLASSES, class_name
 
 _LISTED_SIZE = 1000  # larger arrays are written as base64 of their bytes
+_DEFINED_OUTSIDE_NUMPY = 2
 
 
 def describe(value: Any) -> Any:
     """Return data that JSON can hold. A function is only named, with the numbers it closes over."""
+    if isinstance(value, np.float32 | np.float64 | np.int32 | np.int64 | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return _describe_array(np.array(value))
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.ndarray | jax.Array) and isinstance(value.dtype, np.dtype):
-        array = np.asarray(value)
-        small = array.size <= _LISTED_SIZE
-        data = array.ravel().tolist() if small else base64.b64encode(array.tobytes()).decode()
-        return {"dtype": array.dtype.str, "shape": list(array.shape), "data": data}
+    if isinstance(value, np.ndarray | np.generic | jax.Array) and isinstance(value.dtype, np.dtype):
+        return _describe_array(np.asarray(value))
     if class_name(type(value)) in CLASSES or not callable(value):
         return _describe_container(value)
     function = getattr(value, "function", value)
@@ -32,7 +33,20 @@ def describe(value: Any) -> Any:
     cells = zip(names, getattr(function, "__closure__", None) or (), strict=False)
     closure = {name: cell.cell_contents for name, cell in cells}
     numbers = {name: x for name, x in closure.items() if isinstance(x, int | float)}
+    numbers = {name: describe(x) for name, x in numbers.items()}
     return {"opaque": getattr(function, "__qualname__", type(function).__name__), **numbers}
+
+
+def _describe_array(array: np.ndarray) -> dict[str, Any]:
+    """JSON has no infinity or NaN, so these are written as text, which NumPy reads back."""
+    from_jax = array.dtype.isbuiltin == _DEFINED_OUTSIDE_NUMPY  # such as bfloat16
+    if array.size > _LISTED_SIZE or array.dtype.kind == "c" or from_jax:
+        data: Any = base64.b64encode(array.tobytes()).decode()
+    else:
+        listed = array.ravel().tolist()
+        data = [str(x) if isinstance(x, float) and not math.isfinite(x) else x for x in listed]
+    dtype = array.dtype.name if from_jax else array.dtype.str
+    return {"dtype": dtype, "shape": list(array.shape), "data": data}
 
 
 def _describe_container(value: Any) -> Any:
@@ -56,13 +70,15 @@ def _leaves_of(value: Any) -> list[Any]:
 
 def rebuild(name: str, data: Any) -> Any:
     """Undo `describe`. Classes are looked up among those defined with `@pytree`, never imported."""
-    match data:
+    match _upgraded(data):
         case list():
             return tuple(rebuild(name, item) for item in data)
         case {"opaque": what}:
             raise ValueError(f"{name} holds {what}, which is code: pass {name}= again")
         case {"items": pairs}:
             return dict(rebuild(name, pairs))
+        case {"dtype": "<f8", "shape": [], "data": [str(text)]}:
+            return float(text)
         case {"dtype": dtype, "shape": shape, "data": str(text)}:
             return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
         case {"dtype": dtype, "shape": shape, "data": values}:
@@ -71,4 +87,14 @@ def rebuild(name: str, data: Any) -> Any:
             if cls not in CLASSES:
                 raise ValueError(f"{name} needs the class {cls}: define it, or pass {name}= again")
             return CLASSES[cls](**{key: rebuild(name, item) for key, item in fields.items()})
+    return data
+
+
+def _upgraded(data: Any) -> Any:
+    """Spell out what jaxsurv 0.1.0 left unsaid."""
+    match data:
+        case {"dtype": "<V2"}:
+            return data | {"dtype": "bfloat16"}
+        case {"class": cls, "fields": fields} if issubclass(CLASSES.get(cls, object), envs.Tabular):
+            return data | {"fields": {"terminal_rewards": "ignored"} | fields}
     return data

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxsurv import agents, checks, envs
+from jaxsurv.envs.maps import rows_of
 from jaxsurv.study import Study
 
 _SET_BY_A_MAP = ("width", "height", "start", "spots", "walls")
@@ -25,8 +26,11 @@ def _gymnasium(id: str, options: dict[str, Any] | None = None, restart: bool = F
     checks.one_of("id", id, toys)
     if not isinstance(options, dict | None):
         raise TypeError(f"options must be a table, got {options!r}")
+    options = dict(options or {})
+    if isinstance(options.get("desc"), str):
+        options["desc"] = rows_of(options["desc"])
     try:
-        return envs.from_gymnasium(gymnasium.make(id, **options or {}), restart)
+        return envs.from_gymnasium(gymnasium.make(id, **options), restart)
     except KeyError as error:
         raise ValueError(f"{id} does not know the option value {error}") from None
 

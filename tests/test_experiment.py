@@ -148,3 +148,10 @@ def test_two_processes_fail_together_and_resume_together(tmp_path, monkeypatch):
         assert process.returncode == 0, errors
     with jax.default_device(jax.devices("cpu")[0]):
         xr.testing.assert_identical(js.load(out / "runs.nc"), run(read_experiment(path)))
+
+
+@pytest.mark.parametrize("desc", ['"""\n  SFH\n  FFG\n"""', '["SFH", "FFG"]'])
+def test_a_lake_may_be_drawn_as_text(tmp_path, desc):
+    env = f'[env]\ntype = "Gymnasium"\nid = "FrozenLake-v1"\noptions.desc = {desc}\n'
+    terminal = read_experiment(write(tmp_path, LONG + env)).env.terminal
+    assert terminal.tolist() == [False, False, True, False, False, True]

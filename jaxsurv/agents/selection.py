@@ -40,10 +40,10 @@ Rate = float | Callable[[Any], Any]
 def checked_rate(name: str, rate: Rate) -> Rate:
     """Return a probability, or a schedule of probabilities, as a pytree."""
     if not callable(rate):
-        return checks.number(name, rate, 0, 1)
+        return checks.probability(name, rate)
     with jax.ensure_compile_time_eval():
         first = np.asarray(rate(np.int32(0)))
-    checks.number(f"{name} at step 0", first, 0, 1)
+    checks.probability(f"{name} at step 0", first)
     return rate if isinstance(rate, Schedule) else Schedule(rate)
 
 

@@ -55,8 +55,8 @@ def layout_for(life_bytes: int, looped: int, scalar: bool, wide: bool, trace: bo
     """
     if life_bytes > _MOST_POOL_BYTES:
         raise ValueError(
-            f"the agent and world of one life take {life_bytes / 1e9:.1f} GB, "
-            f"and may take at most {_MOST_POOL_BYTES / 1e9:.1f} GB"
+            f"the agent and world of one life take {life_bytes:,} bytes, "
+            f"and may take at most {_MOST_POOL_BYTES:,}"
         )
     widest = _GPU_BLOCK_LIVES if wide else 64
     if not scalar and not wide:

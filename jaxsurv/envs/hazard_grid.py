@@ -50,7 +50,7 @@ class HazardGrid(LabelledWorld):
 
     def __post_init__(self) -> None:
         checks.integer("size", self.size, 2, 300)
-        checks.number("slip", self.slip, 0, 1)
+        assign(self, slip=checks.probability("slip", self.slip))
         checks.integer("episode_length", self.episode_length, 1, 1_000_000)
         checks.number("start_score", self.start_score, -1e6, 1e6)
         checks.number("weight_bound", self.weight_bound, 0, 1e6, "(]")

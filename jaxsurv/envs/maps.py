@@ -1,6 +1,6 @@
 """Survival grids drawn as text, or at random."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,15 @@ from jaxsurv.envs.survival_grid import SurvivalGrid
 
 
 def grid_from_text(
-    map: str, legend: Mapping[str, float] | None = None, **fields: Any
+    map: str | Sequence[Sequence[str]], legend: Mapping[str, float] | None = None, **fields: Any
 ) -> SurvivalGrid:
     """Return the grid that a drawing shows. Its bottom left cell is (0, 0).
 
     Args:
-        map: One line a row. `.` is open, `#` a wall, `S` the start, and a digit a spot that pays
-            so much. Indentation and blank lines are ignored.
-        legend: The rewards of spots drawn with other characters.
+        map: Text with one line a row, or a list of rows. `.` is open, `#` a wall, `S` the start,
+            and a digit a spot that pays so much. Indentation and blank lines are ignored.
+        legend: The rewards of spots drawn with other characters. If it has a space, then spaces
+            are cells, and blank lines are rows.
         fields: The remaining arguments of `SurvivalGrid`.
 
     >>> grid = grid_from_text('''
@@ -27,15 +28,15 @@ def grid_from_text(
     >>> grid.start, grid.spots, grid.n_states
     ((0, 1), ((2, 1, 10.0), (2, 0, 2.0)), 5)
     """
-    if not isinstance(map, str) or not isinstance(legend, Mapping | None):
-        raise TypeError('map must be text, and legend like {"A": 10}')
+    if not isinstance(legend, Mapping | None):
+        raise TypeError(f'legend must be like {{"A": 10}}, got {legend!r}')
     rewards = {str(digit): float(digit) for digit in range(10)}
     for mark, reward in (legend or {}).items():
         if len(str(mark)) != 1 or mark in tuple(".#S"):
             raise ValueError(f"legend takes single characters other than . # S, got {mark!r}")
         rewards[str(mark)] = checks.number(f"legend {mark!r}", reward)
 
-    rows = [line.strip() for line in map.splitlines() if line.strip()]
+    rows = rows_of(map, spaces_are_cells=any(mark.isspace() for mark in rewards))
     starts, walls, spots = [], [], []
     for number, row in enumerate(rows, 1):
         for x, mark in enumerate(row):
@@ -56,6 +57,38 @@ def grid_from_text(
     if len(starts) != 1:
         raise ValueError(f"map must have one start, S, but has {len(starts)}")
     return SurvivalGrid(len(rows[0]), len(rows), starts[0], tuple(spots), walls=walls, **fields)
+
+
+def rows_of(map: str | Sequence[Sequence[str]], spaces_are_cells: bool = False) -> list[str]:
+    """Return the rows of a drawing, from the top."""
+    if isinstance(map, str):
+        lines = map.splitlines()
+    else:
+        listed = checks.items("map", map, "text, or a list of rows")
+        lines = [_row(number, row) for number, row in enumerate(listed, 1)]
+    trimmed = [line.strip() for line in lines if line.strip()]
+    if not spaces_are_cells:
+        return trimmed
+    if not isinstance(map, str):
+        return lines
+    # The quotes around a text usually stand on lines of their own.
+    lines = map.strip("\r\n").splitlines()
+    if all(line[:1].isspace() for line in lines):
+        inner = map.strip().splitlines()
+        if len(inner) == len(trimmed) and all(row[0] == row[-1] == "#" for row in trimmed):
+            return trimmed
+        raise ValueError(
+            "every row of map begins with a space, which may be a cell or indentation, as the "
+            "legend has one: pass a list of rows"
+        )
+    return lines
+
+
+def _row(number: int, row: Sequence[str]) -> str:
+    cells = list(row) if isinstance(row, str) else checks.items(f"map row {number}", row, "text")
+    if not all(len(str(cell)) == 1 for cell in cells):
+        raise ValueError(f"map row {number} must have one character for each cell, got {row!r}")
+    return "".join(str(cell) for cell in cells)
 
 
 def random_grid(seed: int, **fields: Any) -> SurvivalGrid:

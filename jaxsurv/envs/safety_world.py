@@ -1,5 +1,6 @@
 """A user's own finite world with safety labels."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxsurv import checks
+from jaxsurv import axes, checks
 from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
 from jaxsurv.envs.tabular import Tabular
 from jaxsurv.pytrees import assign, pytree
@@ -49,8 +50,11 @@ class SafetyWorld(LabelledWorld):
 
     def __post_init__(self) -> None:
         names = ("transitions", "rewards", "features", "weights", "conservative_policy")
-        assign(self, **{name: checks.array(name, getattr(self, name)) for name in names})
+        assign(self, **{name: axes.by_state(name, getattr(self, name)) for name in names})
         self._moves()
+        # What is left of 1 - 0.7 - 0.3 is no move for an agent to reckon with.
+        rounding = np.abs(self.transitions) < 4 * np.finfo(float).eps
+        assign(self, transitions=np.where(rounding, 0, self.transitions.clip(0)))
         states, actions, d = self.n_states, self.n_actions, self.weights.size
         checks.shape("weights", self.weights, (max(d, 1),))
         checks.shape("rewards", self.rewards, (states,), (states, actions))
@@ -59,13 +63,15 @@ class SafetyWorld(LabelledWorld):
         checks.shape("conservative_policy", policy, (), (states,))
         checks.actions("conservative_policy", policy, actions)
         checks.number("weight_bound", self.weight_bound, 0, 1e6, "(]")
-        checks.number("the norm of weights", np.linalg.norm(self.weights), 0, self.weight_bound)
+        norm = float(np.linalg.norm(self.weights))
+        if not math.isclose(norm, self.weight_bound, rel_tol=checks.ROUNDING):
+            checks.number("the norm of weights", norm, 0, self.weight_bound)
         checks.number("offset", self.offset, -1e6, 1e6)
         checks.integer("episode_length", self.episode_length, 1, 1_000_000)
         samples = checks.integer("initial_samples", self.initial_samples, 0, MOST_SAMPLES)
         assign(self, initial_samples=samples)
         if self.neighbours is not None:
-            assign(self, neighbours=checks.array("neighbours", self.neighbours) != 0)
+            assign(self, neighbours=axes.by_state("neighbours", self.neighbours) != 0)
             checks.shape("neighbours", self.neighbours, (states, states), self.transitions.shape)
             listed = self._possible() | (self.transitions == 0)
             checks.require("transitions", self.transitions, listed, "must be 0 outside neighbours")

@@ -56,7 +56,7 @@ class SurvivalGrid(FiniteWorld):
         checks.integer("width * height", self.width * self.height, 1, MOST_CELLS)
         checks.number("spread", self.spread, 0, 1)
         checks.number("reward_variance", self.reward_variance, 0)
-        checks.number("slip", self.slip, 0, 1)
+        assign(self, slip=checks.probability("slip", self.slip))
         cost = checks.items("cost", self.cost, "(first column, last column)", 2)
         assign(self, cost=tuple(checks.number("cost", end) for end in cost))
         if not checks.is_traced(self.walls, self.start):

@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv import checks
+from jaxsurv import axes, checks
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
-from jaxsurv.pytrees import assign, pytree
+from jaxsurv.pytrees import assign, pytree, static
 
 
 @pytree
@@ -25,8 +25,12 @@ class Tabular(FiniteWorld):
         restart: Let a life go on from a start state after a terminal one.
         reward_variance: Of Gaussian noise on the reward: one number, or [S, A].
         slip: Chance that a uniform random action replaces the chosen one.
+        terminal_rewards: No action is taken in a terminal state, so if one has rewards, say what
+            they mean: "paid" adds them to each move that arrives there, as in textbooks that give
+            rewards by state, and "ignored" drops them.
 
-    The fields hold the sparse form afterwards, with each row's least likely outcome first.
+    A table from xarray or pandas is read by the names of its axes, such as "action". The fields
+    hold the sparse form afterwards, with each row's least likely outcome first.
 
     >>> coin = Tabular([[[0.5, 0.5]]], [[[-1, 1]]], successors=[[[0, 0]]])
     >>> coin.n_states, coin.n_actions
@@ -41,37 +45,51 @@ class Tabular(FiniteWorld):
     restart: bool = False
     reward_variance: Any = 0.0
     slip: float = 0.0
+    terminal_rewards: str | None = static(None)
 
     def __post_init__(self) -> None:
-        checks.number("slip", self.slip, 0, 1)
-        chances = checks.array("transitions", self.transitions)
-        dense = self.successors is None
-        if chances.ndim != 3 or not chances.size or (dense and len(chances) != chances.shape[2]):
-            raise ValueError(
-                "transitions must have the shape [S, A, S], or [S, A, K] along with successors, "
-                f"got {list(chances.shape)}"
-            )
-        count = len(chances)
-        successors = np.arange(count) if dense else _states("successors", self.successors, count)
-        checks.shape("successors", successors, (count,) if dense else chances.shape)
-        rewards = checks.array("rewards", self.rewards)
+        chances, successors = _outcomes(self.transitions, self.successors)
+        rewards = axes.by_state("rewards", self.rewards)
         checks.shape("rewards", rewards, chances.shape[:2], chances.shape)
-        variance = checks.array("reward_variance", self.reward_variance)
+        variance = axes.by_state("reward_variance", self.reward_variance)
         checks.shape("reward_variance", variance, (), chances.shape[:2])
         checks.require("reward_variance", variance, variance >= 0, "must be at least 0")
+        if self.terminal_rewards is not None:
+            checks.one_of("terminal_rewards", self.terminal_rewards, ("paid", "ignored"))
 
-        terminal = _terminal(self.terminal, count)
+        terminal = _terminal(self.terminal, len(chances))
         if terminal is not None:  # never left, so their rows may be empty
             chances[..., 0] += terminal[:, None] & ~chances.any(axis=-1)
         elif self.restart:
             raise ValueError("restart needs terminal states to restart from")
-        checks.distributions("transitions", chances)
+        chances = checks.distributions("transitions", chances)
         order = _least_likely_first(chances)
         outcomes = np.broadcast_arrays(chances, successors, np.atleast_3d(rewards))
         chances, successors, rewards = (np.take_along_axis(x, order, -1) for x in outcomes)
-        assign(self, transitions=chances, successors=successors.astype(np.int32), rewards=rewards)
-        assign(self, start=_start(self.start, count, terminal), terminal=terminal)
-        assign(self, reward_variance=variance)
+        if terminal is not None:
+            rewards = rewards + self._paid_on_arrival(terminal, chances, rewards)[successors]
+            rewards[terminal] = 0
+        assign(self, transitions=chances, successors=successors, rewards=rewards)
+        assign(self, start=_start(self.start, len(chances), terminal), terminal=terminal)
+        assign(self, reward_variance=variance, slip=checks.probability("slip", self.slip))
+        assign(self, terminal_rewards=None)
+
+    def _paid_on_arrival(
+        self, terminal: np.ndarray, chances: np.ndarray, rewards: np.ndarray
+    ) -> np.ndarray:
+        """Return what each state pays for arriving in it, [S]."""
+        if self.terminal_rewards == "ignored":
+            return np.zeros(len(terminal))
+        lowest = np.where(terminal, rewards.min((1, 2), where=chances > 0, initial=np.inf), 0)
+        highest = np.where(terminal, rewards.max((1, 2), where=chances > 0, initial=-np.inf), 0)
+        if self.terminal_rewards is None and (lowest.any() or highest.any()):
+            raise ValueError(
+                f"terminal state {np.flatnonzero(abs(lowest) + abs(highest))[0]} has rewards, but "
+                'no action is taken there. Pass terminal_rewards="paid" to pay them on arrival, '
+                'or "ignored" to drop them'
+            )
+        checks.require("rewards", highest, lowest == highest, "must be one number to be paid")
+        return highest
 
     @classmethod
     def bandit(cls, means: Any, reward_variance: Any = 1.0) -> "Tabular":
@@ -87,7 +105,7 @@ class Tabular(FiniteWorld):
         """Return a survival bandit whose arms pay `win` with the given chances, and else `loss`."""
         chances = checks.array("chances", chances)
         checks.shape("chances", chances, (max(chances.size, 1),))
-        checks.require("chances", chances, (chances >= 0) & (chances <= 1), "must be in [0, 1]")
+        chances = np.array([checks.probability(f"chances[{i}]", x) for i, x in enumerate(chances)])
         outcomes = np.stack([chances, 1 - chances], axis=-1)[None]
         rewards = np.broadcast_to([win, loss], outcomes.shape)
         return cls(outcomes, rewards, successors=np.zeros(outcomes.shape, int))
@@ -119,6 +137,24 @@ class Tabular(FiniteWorld):
         )
 
 
+def _outcomes(transitions: Any, successors: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the chances of outcomes, and the states that they lead to."""
+    chances, dense = axes.by_state("transitions", transitions), successors is None
+    if chances.ndim != 3 or not chances.size or (dense and len(chances) != chances.shape[2]):
+        by_action = chances.ndim == 3 and chances.shape[1] == chances.shape[2]
+        raise ValueError(
+            "transitions must have the shape [S, A, S], or [S, A, K] along with successors, "
+            f"got {list(chances.shape)}"
+            + (f". If the actions come before the states, {checks.SWAP}" if by_action else "")
+        )
+    if dense:
+        return chances, np.arange(len(chances), dtype=np.int32)
+    successors = axes.by_state("successors", successors)
+    checks.shape("successors", successors, chances.shape)
+    padding = (successors == -1) & (chances == 0)
+    return chances, _states("successors", np.where(padding, 0, successors), len(chances))
+
+
 def _cumulative(chances: Any) -> Any:
     totals = chances.cumsum(axis=-1)
     return jnp.asarray(totals / totals[..., -1:], jnp.float32)
@@ -140,10 +176,17 @@ def _states(name: str, values: Any, count: int) -> np.ndarray:
 def _terminal(terminal: Any, count: int) -> np.ndarray | None:
     if terminal is None:
         return None
+    if isinstance(terminal, tuple) and [type(part) for part in terminal] == [np.ndarray]:
+        terminal = terminal[0]  # as from np.nonzero
     given = np.asarray(sorted(terminal) if isinstance(terminal, set | frozenset) else terminal)
     if given.dtype == bool:
         checks.shape("terminal", given, (count,))
         return given.copy()
+    if given.ndim > 1 and given.size > len(given):
+        raise ValueError(
+            f"terminal must be a list of state numbers, got the shape {list(given.shape)}: "
+            "turn coordinates into numbers first"
+        )
     states = _states("terminal", given, count)
     if len(np.unique(states)) < states.size:
         raise ValueError("terminal lists a state twice; a mask must be of booleans, not of 0 and 1")
@@ -154,7 +197,7 @@ def _start(start: Any, count: int, terminal: np.ndarray | None) -> Any:
     if np.ndim(start):
         start = checks.array("start", start)
         checks.shape("start", start, (count,))
-        checks.distributions("start", start)
+        start = checks.distributions("start", start)
     else:
         start = checks.integer("start", start, 0, count - 1)
     if terminal is not None and terminal[start > 0 if np.ndim(start) else start].any():

@@ -1,6 +1,11 @@
+import dataclasses
+import itertools
+
 import jax
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -89,7 +94,10 @@ ONE = [[[1.0]]]
     [
         (lambda: Tabular([[[1, 0]], [[0.5, 0.4]]], [[0], [0]]), r"\[1, 0\] must sum to 1, got 0.9"),
         (lambda: Tabular([[[2, -1]], [[0, 1]]], [[0], [0]]), r"\[0, 0, 1\] must be a probability"),
-        (lambda: Tabular(np.ones((2, 3, 3)), 0), r"shape \[S, A, S\].* got \[2, 3, 3\]"),
+        (lambda: Tabular(np.ones((2, 3, 3)), 0), r"shape \[S, A, S\].* got \[2, 3, 3\].*transpose"),
+        (lambda: Tabular([[[1], [1]]], [[0], [0]]), r"rewards must .* got \[2, 1\].*transpose"),
+        (lambda: Tabular(ONE, [[0]], terminal=[(0, 1)]), "turn coordinates into numbers"),
+        (lambda: Tabular(ONE, [[0]], slip=1.0000001), r"in \[0, 1\], got 1.0000001"),
         (lambda: Tabular(ONE, [0, 0]), r"rewards must have the shape \[1, 1\] or \[1, 1, 1\]"),
         (lambda: Tabular(ONE, [[np.nan]]), r"rewards\[0, 0\] must be finite"),
         (lambda: Tabular([[[1], [1, 0]]], [[0]]), "rectangular"),
@@ -108,3 +116,81 @@ ONE = [[[1.0]]]
 def test_bad_input(attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
+
+
+def textbook_grid():
+    """Russell and Norvig's 4 x 3 world, with its rewards by state."""
+    cells = [(x, y) for y in range(3) for x in range(4) if (x, y) != (1, 1)]
+    moves, transitions = [(1, 0), (0, 1), (-1, 0), (0, -1)], np.zeros((11, 4, 11))
+    for (state, (x, y)), action in itertools.product(enumerate(cells), range(4)):
+        for turn, chance in ((0, 0.8), (1, 0.1), (3, 0.1)):
+            dx, dy = moves[(action + turn) % 4]
+            after = cells.index((x + dx, y + dy)) if (x + dx, y + dy) in cells else state
+            transitions[state, action, after] += chance
+    rewards = np.full((11, 4), -0.04)
+    rewards[6], rewards[10] = -1, 1
+    return transitions, rewards
+
+
+def test_rewards_on_terminal_states_have_to_be_explained():
+    with pytest.raises(ValueError, match='terminal state 6 has rewards.*terminal_rewards="paid"'):
+        Tabular(*textbook_grid(), terminal=[6, 10])
+    paid = Tabular(*textbook_grid(), terminal=[6, 10], terminal_rewards="paid")
+    assert js.solvers.q_values(paid, 1)[0].max() == pytest.approx(0.705, abs=5e-4)
+    swept = dataclasses.replace(paid, slip=0.0)  # which must not pay them a second time
+    assert js.solvers.best_return(swept, 200) == pytest.approx(0.705, abs=5e-4)
+    ignored = Tabular(*textbook_grid(), terminal=[6, 10], terminal_rewards="ignored")
+    assert js.solvers.best_return(ignored, 200) == pytest.approx(-0.201, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    "names", [("state", "action", "next_state"), ("s", "a", "s'"), ("from", "Actions", "toState")]
+)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_named_axes_are_read_by_their_names(names, order):
+    rng = np.random.default_rng(0)
+    transitions, rewards = rng.dirichlet(np.ones(3), (3, 3)), rng.normal(size=(3, 3))
+    named = xr.DataArray(transitions, dims=names).transpose(*(names[i] for i in order))
+    frame = pd.DataFrame(rewards.T).rename_axis(index=names[1], columns=names[0])
+    got, expected = Tabular(named, frame), Tabular(transitions, rewards)
+    assert jax.tree.all(jax.tree.map(np.array_equal, got, expected))
+
+
+def test_states_labelled_in_two_orders_are_refused():
+    labels = {"state": ["a", "b"], "action": [0], "next_state": ["b", "a"]}
+    with pytest.raises(ValueError, match="in different orders"):
+        Tabular(xr.DataArray([[[1, 0]], [[0, 1]]], labels), [[0], [0]])
+
+
+def test_probabilities_may_be_off_by_rounding():
+    rest = 1 - 0.9 - 0.1
+    assert rest < 0
+    world = Tabular([[[0.9, 0.1, rest]]] * 3, np.zeros((3, 1)), [rest, 0.9, 0.1], slip=rest)
+    assert (world.transitions.shape[-1], world.start[0], world.slip) == (2, 0, 0)
+    assert js.solvers.best_return(Tabular.bernoulli_bandit([rest, 1 + 3e-16]), 1) == 1
+
+
+def test_a_sparse_row_may_be_padded_with_minus_one():
+    world = Tabular([[[1, 0]], [[0.5, 0.5]]], [[1], [0]], successors=[[[1, -1]], [[0, 1]]])
+    assert js.solvers.best_return(world, 3) == 1.5
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "S#2\n   \n # ",
+        "\r\nS#2\r\n   \r\n # \r\n",
+        ["S#2", "   ", " # "],
+        np.array([list("S#2"), list("   "), list(" # ")]),
+    ],
+)
+def test_spaces_in_a_legend_are_cells(drawing):
+    grid = grid_from_text(drawing, {" ": 0})
+    assert (grid.width, grid.height, grid.start) == (3, 3, (0, 2))
+    assert grid.walls.tolist() == [[1, 0], [1, 2]]
+
+
+def test_an_indented_map_with_spaces_is_read_only_if_it_has_walls_on_both_sides():
+    assert grid_from_text("\n    #S #\n    #  #\n    ", {" ": 0}).n_states == 4
+    with pytest.raises(ValueError, match="a cell or indentation"):
+        grid_from_text("\n    S #\n      #\n    ", {" ": 0})
