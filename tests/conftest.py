@@ -18,3 +18,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", type=int, default=1, help="Run so many times more random cases.")
+
+
+def pytest_generate_tests(metafunc):
+    """Give a test marked `seeds(n)` the seeds from 0: n of them, or more with `--long`."""
+    if mark := metafunc.definition.get_closest_marker("seeds"):
+        metafunc.parametrize("seed", range(mark.args[0] * metafunc.config.getoption("long")))

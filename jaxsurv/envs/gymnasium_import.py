@@ -1,17 +1,20 @@
 """Gymnasium's toy-text worlds as `Tabular` ones."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
 
+from jaxsurv.envs.graph import reachable
 from jaxsurv.envs.tabular import Tabular
 
 
 def from_gymnasium(env: Any, restart: bool = False, start: Any = None, **fields: Any) -> Tabular:
     """Import a world that publishes its table `P`, as FrozenLake, CliffWalking and Taxi do.
 
-    Every outcome keeps its own reward. Gymnasium's time limit is not imported: use `horizon`.
+    Every outcome keeps its own reward. Gymnasium's time limit is not imported: use `horizon`. If
+    a wrapper or a subclass has a `step` or `reset` of its own, a copy of the environment is stepped
+    some thousands of times, and refused if it does not follow the table.
 
     Args:
         env: The Gymnasium environment.
@@ -20,24 +23,34 @@ def from_gymnasium(env: Any, restart: bool = False, start: Any = None, **fields:
         start: A state or a distribution; by default the world's `initial_state_distrib`.
         fields: `reward_variance` and `slip`, as for `Tabular`.
     """
-    inner = _checked(env)
-    start = getattr(inner, "initial_state_distrib", None) if start is None else start
+    from jaxsurv.envs import gymnasium_checks  # Gymnasium is optional
+
+    gymnasium_checks.check_importable(env)
+    own_start = None
     if start is None:
-        raise ValueError(f"{type(inner).__name__} has no initial_state_distrib: pass start=")
-    states, actions = int(inner.observation_space.n), int(inner.action_space.n)
-    width = max(len(inner.P[state][action]) for state, action in np.ndindex(states, actions))
-    table = np.zeros((states, actions, width, 4))
-    for state, action in np.ndindex(states, actions):
-        outcomes = np.reshape(inner.P[state][action], (-1, 4))
-        table[state, action, : len(outcomes)] = outcomes
+        if not env.has_wrapper_attr("initial_state_distrib"):
+            name = type(env.unwrapped).__name__
+            raise ValueError(f"{name} has no initial_state_distrib: pass start=")
+        start = own_start = env.get_wrapper_attr("initial_state_distrib")
+    states, table = int(env.observation_space.n), _table(env)
     chances, successors, rewards, terminated = np.moveaxis(table, -1, 0)
-    plain = Tabular(chances, rewards, start, successors)  # to check the tables before using them
+    # The state in which an episode ends may be a dummy, such as -1.
+    nowhere = (terminated > 0) & ~np.isin(successors, range(states))
+    successors = np.where(nowhere, np.arange(states)[:, None, None], successors)
+    unlisted = ~chances.any(axis=(1, 2))
+    plain = Tabular(  # to check the tables before using them
+        chances, rewards, start, successors, unlisted, terminal_rewards="ignored"
+    )
+    gymnasium_checks.check_follows_table(env, table, own_start)
 
     # Gymnasium marks outcomes as terminal, and we mark states.
     successors, ends = successors.astype(int), (terminated > 0) & (chances > 0)
-    going_on = _reachable(successors, (chances > 0) & ~ends, plain.start)
-    terminal = np.isin(np.arange(states), successors[ends]) & ~going_on
-    needs_own_state = ends & ~terminal[successors]
+    first = np.flatnonzero(plain.start) if np.ndim(start) else np.array([plain.start])
+    going_on = reachable(successors, (chances > 0) & ~ends, first)
+    if (unlisted & going_on).any():
+        raise ValueError(f"P has no outcomes for state {np.argmax(unlisted & going_on)}")
+    terminal = unlisted | np.isin(np.arange(states), successors[ends & ~nowhere]) & ~going_on
+    needs_own_state = ends & (nowhere | ~terminal[successors])
     if needs_own_state[going_on].any():
         successors = np.where(needs_own_state, states, successors)
         grown = ((0, 1), (0, 0), (0, 0))
@@ -46,32 +59,18 @@ def from_gymnasium(env: Any, restart: bool = False, start: Any = None, **fields:
             np.append(terminal, True),
             np.append(start, 0) if np.ndim(start) else start,
         )
+    fields |= {"terminal_rewards": "ignored"}  # Gymnasium never steps on from those states
     return Tabular(chances, rewards, start, successors, terminal, restart, **fields)
 
 
-def _reachable(successors: np.ndarray, taken: np.ndarray, start: Any) -> np.ndarray:
-    count, sources = len(successors), np.nonzero(taken)[0]
-    edges = coo_array((np.ones(len(sources)), (sources, successors[taken])), (count, count))
-    first = np.flatnonzero(start) if np.ndim(start) else start
-    return np.isfinite(csgraph.dijkstra(edges.tocsr(), indices=first, min_only=True))
-
-
-def _checked(env: Any) -> Any:
-    import gymnasium
-
-    if not isinstance(env, gymnasium.Env):
-        raise TypeError(f"expected the result of gymnasium.make, got {env!r}")
-    changers = gymnasium.ObservationWrapper | gymnasium.ActionWrapper | gymnasium.RewardWrapper
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, changers):
-            raise ValueError(f"the wrapper {type(env).__name__} changes what the table P says")
-        env = env.env
-    for name in ("observation_space", "action_space"):
-        space = getattr(env, name)
-        if not isinstance(space, gymnasium.spaces.Discrete) or space.start != 0:
-            raise ValueError(f"{name} must be Discrete and start at 0, got {space}")
-    if not hasattr(env, "P"):
-        raise ValueError(f"{type(env).__name__} does not publish its transition table, P")
-    if getattr(env, "fickle_passenger", False):
-        raise ValueError("fickle_passenger is not part of Taxi's table P, and cannot be imported")
-    return env
+def _table(env: Any) -> np.ndarray:
+    """Return the chance, next state, reward and ending of each outcome, [S, A, K, 4]."""
+    published, shape = env.get_wrapper_attr("P"), (env.observation_space.n, env.action_space.n)
+    rows = {}
+    for state, action in np.ndindex(shape):
+        with contextlib.suppress(LookupError):  # a terminal state may list nothing
+            rows[state, action] = np.array(published[state][action], float).reshape(-1, 4)
+    table = np.zeros((*shape, max(map(len, rows.values()), default=1), 4))
+    for pair, outcomes in rows.items():
+        table[pair][: len(outcomes)] = outcomes
+    return table
