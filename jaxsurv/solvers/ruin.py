@@ -17,7 +17,7 @@ import xarray as xr
 from jax import Array, lax
 from scipy.fft import next_fast_len
 
-from jaxsurv import checks
+from jaxsurv import axes, checks
 from jaxsurv.engine.settings import checked_budget, checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.protocols import Environment
@@ -72,10 +72,15 @@ class BudgetGrid(NamedTuple):
 
 def _common_unit(rewards: np.ndarray) -> float:
     """Return the largest number of which all rewards are multiples, or else 0."""
-    fractions = [Fraction(float(x)).limit_denominator(1000) for x in rewards[:1000]]
-    denominator = math.lcm(*(x.denominator for x in fractions))
-    unit = math.gcd(*(int(x * denominator) for x in fractions)) / denominator or 1.0
-    return unit if np.allclose(np.round(rewards / unit), rewards / unit, _ROUNDING / 2, 0) else 0.0
+    sizes = rewards[rewards > 0]
+    if not sizes.size:
+        return 1.0
+    ratios = [Fraction(float(x / sizes[0])).limit_denominator(1000) for x in sizes[:1000]]
+    counts = np.round(
+        sizes / sizes[0] * float(min(math.lcm(*(x.denominator for x in ratios)), 2**30))
+    )
+    unit = float(sizes.sum() / counts.sum())
+    return unit if np.allclose(counts * unit, sizes, _ROUNDING / 2, 0) else 0.0
 
 
 class _Moves(NamedTuple):
@@ -161,7 +166,8 @@ def _survival(
     env: Environment, policy: Any, budget: Any, horizon: int, levels: int, unit: Any
 ) -> xr.Dataset:
     model, horizon = model_of(env), checked_horizon(horizon)
-    budgets = checks.array("budget", budget).reshape(-1)
+    budgets = np.atleast_1d(checks.array("budget", budget))
+    checks.shape("budget", budgets, (max(budgets.size, 1),))
     grid = BudgetGrid.covering(model, max(map(checked_budget, budgets)), levels, unit)
     at = grid.level_of(budgets) - 1
     # Counted back from the horizon, so that it is the last.
@@ -212,12 +218,12 @@ def ruin_probability(
 
     The other arguments and the result are as for `best_survival`.
     """
-    policy, shape = checks.array("policy", policy), (env.n_states, env.n_actions)
+    policy, shape = axes.by_state("policy", policy), (env.n_states, env.n_actions)
     checks.shape("policy", policy, shape[:1], shape)
     if policy.ndim == 1:
         checks.actions("policy", policy, shape[1])
         policy = np.eye(shape[1])[policy.astype(int)]
-    checks.distributions("policy", policy)
+    policy = checks.distributions("policy", policy)
     policy /= policy.sum(axis=1, keepdims=True)
     survival = _survival(env, policy, budget, horizon, levels, unit)
     swapped = {"lower": "upper", "upper": "lower"}

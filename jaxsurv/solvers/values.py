@@ -11,36 +11,74 @@ from jax import Array, lax
 from jaxsurv import checks
 from jaxsurv.engine.settings import checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
+from jaxsurv.envs.graph import reachable
 from jaxsurv.protocols import Environment
 from jaxsurv.solvers.model import at_start, expectation, in_float64, model_of, on_arrival
 
 _RELATIVE_ERROR = 1e-10
+_MOST_UPDATES = 2**29  # of outcomes, in a search for values that may not exist: a few seconds
 
 
 @jax.jit
-def _iterate(model: Dynamics, discount: float, steps: int) -> Array:
-    """Return the optimal action values with so many steps to go."""
+def _iterate(model: Dynamics, discount: float, steps: int, q: Array | None = None) -> Array:
+    """Return the optimal action values with so many more steps to go than `q` has."""
 
     def back_up(_: int, q: Array) -> Array:
         ahead = on_arrival(model, q.max(axis=1), 0.0)
         return expectation(model, model.rewards + discount * ahead[model.successors])
 
-    return lax.fori_loop(0, steps, back_up, jnp.zeros((model.n_states, model.n_actions)))
+    q = jnp.zeros((model.n_states, model.n_actions)) if q is None else q
+    q = lax.fori_loop(0, steps, back_up, q)
+    return q if model.terminal is None else jnp.where(model.terminal[:, None], 0, q)
 
 
 @in_float64
 def q_values(env: Environment, discount: float = 0.95) -> np.ndarray:
     """Return the true action values, [S, A], by value iteration.
 
-    These are what Q-learning estimates, so nothing is counted after a terminal state.
+    These are what Q-learning estimates, so nothing is counted in or after a terminal state.
+    `discount` is at most 0.99999, or else 1 in a world whose best total reward is finite.
 
     >>> import jaxsurv as js
     >>> print(f"{js.solvers.q_values(js.envs.SurvivalGrid()).max():.3f}")
     112.415
     """
-    discount = checks.number("discount", discount, 0, 0.99999)
+    model = replace(model_of(env), restart=False)
+    if checks.number("discount", discount, 0, 1) == 1:
+        return _undiscounted(model)
+    discount = checks.number("a discount below 1", discount, 0, 0.99999)
     steps = math.ceil(math.log(_RELATIVE_ERROR, discount)) if discount else 1
-    return np.array(_iterate(replace(model_of(env), restart=False), discount, steps))
+    return np.array(_iterate(model, discount, steps))
+
+
+def _undiscounted(model: Dynamics) -> np.ndarray:
+    """Double the steps to go until the values settle, and check that some policy earns them."""
+    most = max(_MOST_UPDATES // max(model.rewards.size, 128), 4 * model.n_states)
+    steps, q = 1, np.zeros((model.n_states, model.n_actions))
+    while steps <= most:
+        before, q = q, np.array(_iterate(model, 1.0, steps, q))
+        tolerance = _RELATIVE_ERROR * max(np.abs(q).max(), float(jnp.abs(model.rewards).max()))
+        if max(np.abs(q - x).max() for x in (before, _iterate(model, 1.0, 1, q))) <= tolerance:
+            if _is_earned(model, q, 100 * tolerance):
+                return q
+            break
+        steps *= 2
+    raise ValueError(
+        f"with discount=1 the values do not settle, after {steps:,} steps: in some state the best "
+        "policy goes on for ever, or nearly so. Use a discount below 1, or best_return"
+    )
+
+
+def _is_earned(model: Dynamics, q: np.ndarray, tolerance: float) -> bool:
+    """Tell whether best actions lead from every state to one that is worth nothing more.
+
+    They do not if the values rest on waiting until the time limit can cut a later cost off.
+    """
+    values = q.max(axis=1)
+    best = (q >= values[:, None] - tolerance) | (model.slip > 0)
+    taken = np.asarray(best[..., None] & (model.probabilities > 0))
+    ends = np.flatnonzero(np.abs(values) <= tolerance)
+    return reachable(np.asarray(model.successors), taken, ends, backwards=True).all()
 
 
 @in_float64

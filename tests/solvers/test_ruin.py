@@ -92,3 +92,13 @@ def test_the_limit_is_drawn():
 def test_bad_input(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-4, np.pi, 7e12])
+@pytest.mark.parametrize(("win", "loss"), [(1, -1), (0.7, -0.3)])
+def test_bounds_do_not_depend_on_the_unit(scale, win, loss):
+    def bounds(scale):
+        env = js.envs.Tabular.bernoulli_bandit([0.45, 0.6], win * scale, loss * scale)
+        return js.solvers.best_survival(env, 3 * scale, 200)[["lower", "upper"]].to_dataarray()
+
+    np.testing.assert_allclose(bounds(scale), bounds(1)[0].item(), atol=1e-6)

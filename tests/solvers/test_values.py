@@ -1,7 +1,9 @@
+import gymnasium
 import numpy as np
 import pytest
 
 import jaxsurv as js
+from jaxsurv.envs import Tabular
 from jaxsurv.papers.stq import SETTINGS
 from tests.helpers import Steady
 
@@ -28,3 +30,31 @@ def test_slips_by_hand():
 def test_a_world_without_tables_is_refused():
     with pytest.raises(TypeError, match="got Steady"):
         js.solvers.q_values(Steady())
+
+
+def test_terminal_states_are_worth_nothing():
+    chain = Tabular([[[0, 1]], [[0, 0]]], [[5], [0]], terminal=[1])
+    assert js.solvers.q_values(chain, 0.9).tolist() == [[5], [0]]
+
+
+def test_episodic_worlds_need_no_discount():
+    lake = js.envs.from_gymnasium(gymnasium.make("FrozenLake-v1"))
+    assert js.solvers.q_values(lake, 1)[0].max() == pytest.approx(14 / 17, abs=1e-6)
+    cliff = js.envs.from_gymnasium(gymnasium.make("CliffWalking-v1"))
+    assert js.solvers.q_values(cliff, 1)[36].max() == -13
+    slow = Tabular([[[0.9999, 0.0001]], [[0, 0]]], [[-1], [0]], terminal=[1])
+    assert js.solvers.q_values(slow, 1)[0, 0] == pytest.approx(-10_000)
+
+
+@pytest.mark.parametrize(
+    ("successors", "rewards"),
+    [
+        ([[0, 2], [2, 2], [2, 2]], [[1, 0], [0, 0], [0, 0]]),  # earns for ever
+        ([[1, 1], [0, 0], [2, 2]], [[1, 1], [-1, -1], [0, 0]]),  # swings for ever
+        ([[0, 1], [2, 2], [2, 2]], [[0, 1], [-2, -2], [0, 0]]),  # would take the 1 on its last step
+    ],
+)
+def test_values_that_do_not_exist_without_a_discount_are_refused(successors, rewards):
+    world = Tabular(np.eye(3)[successors], rewards, terminal=[2])
+    with pytest.raises(ValueError, match="do not settle"):
+        js.solvers.q_values(world, 1)
