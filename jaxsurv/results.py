@@ -10,8 +10,9 @@ import xarray as xr
 from jaxsurv.engine.blocks import Block, Record, Work
 from jaxsurv.engine.life import Status, blank
 from jaxsurv.engine.program import Program
+from jaxsurv.labels import coordinates
 from jaxsurv.solvers.values import best_return
-from jaxsurv.study import Study, coordinates
+from jaxsurv.study import Study
 
 _OWN_NAMES = re.compile(
     "survived|terminated|survival(_time)?|(initial|final)_budget"

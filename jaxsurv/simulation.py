@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxsurv.execution import run
 from jaxsurv.files import StrPath
+from jaxsurv.labels import coordinates
 from jaxsurv.protocols import Agent, Environment
-from jaxsurv.study import Study, coordinates
+from jaxsurv.study import Study
 
 
 def simulate(

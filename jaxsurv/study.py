@@ -20,6 +20,7 @@ from jaxsurv.describe import describe, rebuild
 from jaxsurv.engine import settings as engine
 from jaxsurv.engine.blocks import Work
 from jaxsurv.engine.streams import seed_words
+from jaxsurv.labels import coordinates
 from jaxsurv.pytrees import assign
 from jaxsurv.solvers.model import check_solvable
 
@@ -197,15 +198,6 @@ def _axis(name: str, values: Any) -> tuple[Any, ...]:
     if not len(values) or len(np.unique(labels)) < len(values):
         raise ValueError(f"{name} must have at least one value, and none twice, got {labels}")
     return values
-
-
-def coordinates(values: tuple[Any, ...]) -> np.ndarray:
-    """Label the values along a dimension: numbers and text as they are, and the rest in words."""
-    if all(isinstance(value, int | float | np.number) for value in values):
-        # A float32 is labelled as it prints, so that `sel` finds 0.1.
-        return np.array([float(str(x)) if isinstance(x, np.float32) else x for x in values])
-    plain = [isinstance(value, str | int | float | tuple | list | None) for value in values]
-    return np.array([str(x) if plain[i] else f"#{i}" for i, x in enumerate(values)], object)
 
 
 def _one_or_axis(name: str, value: Any, check: Any) -> Any:

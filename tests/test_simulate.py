@@ -66,6 +66,22 @@ def test_sizes_tuples_and_paired_fields_can_be_swept():
     assert q.sel({"env.width": 25}).notnull().all()
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(1, 8) * 0.1,
+        np.linspace(0.1, 0.7, 7, dtype="f4"),
+        np.arange(1, 8, dtype="f4") * 0.1,
+    ],
+)
+def test_labels_are_selected_as_they_print(values):
+    over = {"env.noise": values.tolist(), "env.reward": [1 / 3, 2.0**-20]}
+    runs = js.simulate(Steady(), Fixed(), values, over=over, lives=1, horizon=1)
+    printed = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
+    assert runs.budget.values.tolist() == runs["env.noise"].values.tolist() == printed
+    assert runs["env.reward"].values.tolist() == over["env.reward"]
+
+
 def test_a_result_carries_enough_to_run_it_again():
     runs = js.simulate(SurvivalGrid(), {"a": STQ(1, np.inf)}, [50], seed=7, **SMALL)
     settings = json.loads(runs.settings)

@@ -37,7 +37,10 @@ def title_of(name: str) -> str:
 
 
 def shown(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    """Write a label as it can be selected, unless that would take over ten digits."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.10g}" if float(f"{value:.10g}") == value else f"{value:g}"
 
 
 def traced(runs: xr.Dataset, column: str) -> xr.DataArray:

@@ -1,0 +1,28 @@
+"""The labels along a swept dimension."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def coordinates(values: tuple[Any, ...]) -> np.ndarray:
+    """Label the values along a dimension: numbers and text as they print, and the rest in words."""
+    numbers = [value[()] if isinstance(value, np.ndarray) else value for value in values]
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in numbers):
+        return np.array([as_printed(value) for value in numbers])
+    plain = [isinstance(value, str | int | float | tuple | list | None) for value in values]
+    return np.array([str(x) if plain[i] else f"#{i}" for i, x in enumerate(values)], object)
+
+
+def as_printed(value: Any) -> Any:
+    """Undo the rounding in a number such as 0.1 + 0.2, so that `sel` finds it as 0.3."""
+    if not isinstance(value, float | np.floating) or not math.isfinite(value) or value % 1 == 0:
+        return float(value) if isinstance(value, np.floating) else value
+    with np.errstate(over="ignore"):
+        from_float32 = float(np.float32(value)) == float(value)
+    for digits, error in [(4, 4e-7)] * from_float32 + [(10, 1e-14)]:
+        short = float(f"{value:.{digits}g}")
+        if math.isclose(short, value, rel_tol=error):
+            return short
+    return float(str(value))
