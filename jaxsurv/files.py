@@ -9,6 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from jaxsurv import checks
+
 StrPath = str | os.PathLike[str]
 
 
@@ -33,8 +35,16 @@ def _as_text(cell: Any) -> Any:
 
 
 def write_csv(table: pd.DataFrame, path: StrPath) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    texts = table.select_dtypes(exclude=["number", "bool"])
-    table = table.assign(**{name: column.map(_as_text) for name, column in texts.items()})
+    """Write a table, and its index unless that only numbers the rows.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    if table.index.name is not None or not pd.api.types.is_integer_dtype(table.index):
+        table = table.reset_index(allow_duplicates=True)
+    table = table.rename(columns=_as_text)
+    table.columns.names = [_as_text(name) for name in table.columns.names]
+    for position, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            table.isetitem(position, table.iloc[:, position].map(_as_text))
     with replacing(path) as scratch:
-        table.rename(columns=_as_text).to_csv(scratch, index=False, float_format="%.10g")
+        table.to_csv(scratch, index=False, float_format=checks.exactly)

@@ -11,7 +11,8 @@ import jax
 import xarray as xr
 
 from jaxsurv import execution, plots
-from jaxsurv.analysis.statistics import setting_dims, summarize
+from jaxsurv.analysis.lives import setting_dims
+from jaxsurv.analysis.statistics import summarize
 from jaxsurv.analysis.storage import export_csv, load, save
 from jaxsurv.engine.checkpoint import discard
 from jaxsurv.plots.style import new_figure

@@ -1,53 +1,83 @@
-"""95% intervals for a rate and for a mean. Lives are on the last axis."""
+"""95% intervals that keep their coverage when a mean rests on a few rare lives."""
 
-import functools
-import warnings
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from numpy.typing import ArrayLike
+from scipy import optimize, special
 
-_RESAMPLES = 2000
-_MOST_LIVES_FOR_BCA = 2000  # its jackknife is quadratic, and its correction fades with more lives
-_NUMBERS_AT_ONCE = 2**20
-
-
-def wilson(successes: np.ndarray, trials: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return Wilson's interval, which stays sound when nearly all lives or none survive."""
-
-    @functools.cache
-    def interval(count: int) -> tuple[float, float]:
-        return tuple(stats.binomtest(count, trials).proportion_ci(method="wilson"))
-
-    return np.vectorize(interval)(successes)
+_TAIL = 0.025
+_Z = special.ndtri(1 - _TAIL)
+_FEW = 3  # successes or failures, up to which Wilson's interval covers too seldom
+_NODES = (np.arange(200) + 0.5) / 200
 
 
-def bootstrap(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a bootstrap interval for each mean, which allows for the skew of final budgets."""
-    lives, means = values.shape[-1], values.mean(axis=-1)
-    low, high = np.array(means, float), np.array(means, float)
-    varied = np.ptp(values, axis=-1) > 0
-    if lives == 1:
-        return low * np.nan, high * np.nan
-    if not varied.any():
-        return low, high
-    rows = values[varied].astype(float)
+class Ends(NamedTuple):
+    """The ends of intervals. They are NaN where the data cannot support one."""
 
-    def means_of(chosen: np.ndarray, axis: int) -> np.ndarray:
-        """Resample the lives' numbers, so that all rows take one matrix product."""
-        counts = [np.bincount(one, minlength=lives) for one in np.atleast_2d(chosen)]
-        result = rows @ np.array(counts, float).T / chosen.shape[-1]
-        return result if chosen.ndim > 1 else result[:, 0]
+    low: np.ndarray
+    high: np.ndarray
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of rows too nearly constant to correct; see below
-        interval = stats.bootstrap(
-            (np.arange(lives),),
-            means_of,
-            n_resamples=_RESAMPLES,
-            batch=max(1, _NUMBERS_AT_ONCE // lives),
-            method="BCa" if lives <= _MOST_LIVES_FOR_BCA else "percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    low[varied] = np.where(np.isnan(interval.low), rows.min(axis=1), interval.low)
-    high[varied] = np.where(np.isnan(interval.high), rows.max(axis=1), interval.high)
-    return low, high
+
+def for_rate(successes: ArrayLike, trials: ArrayLike) -> Ends:
+    """Return Wilson's interval, as modified by Brown, Cai and DasGupta (2001).
+
+    With 1 to 3 successes its lower end is the one-sided Poisson bound, and likewise for failures.
+    """
+    successes, trials = np.asarray(successes, float), np.asarray(trials, float)
+
+    def low(count: np.ndarray) -> np.ndarray:
+        reach = _Z * np.sqrt(count * (1 - count / trials) + _Z**2 / 4)
+        wilson = np.where(count == 0, 0 / trials, (count + _Z**2 / 2 - reach) / (trials + _Z**2))
+        poisson = special.gammaincinv(count, 2 * _TAIL) / trials
+        return np.where((count > 0) & (count <= _FEW), np.minimum(wilson, poisson), wilson)
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return Ends(low(successes), 1 - low(trials - successes))
+
+
+def for_mean(
+    mean: ArrayLike, variance: ArrayLike, lives: ArrayLike, lowest: ArrayLike, highest: ArrayLike
+) -> Ends:
+    """Return Gaffke's (2005) interval for the mean of values from `lowest` to `highest`.
+
+    Each end is a quantile of the Bayesian bootstrap after one more life is added, at the lowest or
+    the highest value. That life stands for those too rare to have been drawn. The quantile is taken
+    from the beta distribution with the same two moments, so for values of 0 and 1 this is the
+    interval of Clopper and Pearson. `variance` is that of the sample, with no correction.
+    """
+    lowest, lives = np.asarray(lowest, float), np.asarray(lives, float)
+    width = np.asarray(highest, float) - lowest
+
+    def end(added: int, level: float) -> np.ndarray:
+        share = np.clip((np.asarray(mean, float) - lowest) / width, 0, 1)
+        centre = (lives * share + added) / (lives + 1)
+        squares = lives * (np.asarray(variance) / width**2 + (share - centre) ** 2)
+        spread = (squares + (added - centre) ** 2) / (lives + 1) / (lives + 2)
+        size = centre * (1 - centre) / spread - 1
+        quantile = special.betaincinv(centre * size, (1 - centre) * size, level)
+        return lowest + width * np.where(spread == 0, centre, quantile)
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return Ends(end(0, _TAIL), end(1, 1 - _TAIL))
+
+
+def for_paired_rates(wins: int, losses: int, pairs: int) -> tuple[float, float]:
+    """Return the interval of `for_mean` for differences of -1, 0 and 1, with no approximation.
+
+    It leaves out 0 exactly when the sign test has a p-value under 0.05.
+    """
+
+    def low(wins: int, losses: int) -> float:
+        # The mean is S (2 B - 1), for the independent shares S of untied pairs and B of wins.
+        ties = pairs - wins - losses
+        if not wins:
+            return -special.betaincinv(losses + 1, ties, 1 - _TAIL) if ties else -1.0
+        untied = special.betaincinv(wins + losses + 1, ties, _NODES) if ties else np.ones(1)
+
+        def chance_below(x: float) -> float:
+            return special.betainc(wins, losses + 1, np.clip((x / untied + 1) / 2, 0, 1)).mean()
+
+        return optimize.brentq(lambda x: chance_below(x) - _TAIL, -1, 1)
+
+    return low(wins, losses), -low(losses, wins)

@@ -1,14 +1,14 @@
 """Tables of estimates, each with a 95% interval."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 from jaxsurv import checks
-from jaxsurv.analysis.intervals import bootstrap, wilson
+from jaxsurv.analysis import intervals
+from jaxsurv.analysis.estimates import EARNINGS, Sample, estimate
+from jaxsurv.analysis.lives import by_life, by_setting, measures_in, present, setting_dims
 
 _MEASURES = (
     "survival_time",
@@ -18,28 +18,6 @@ _MEASURES = (
     "unsafe_actions",
     "regret",
 )
-
-
-def measures_in(runs: xr.Dataset) -> list[str]:
-    """Name the variables that have one value a life, users' own included."""
-    if not isinstance(runs, xr.Dataset) or "life" not in runs.dims:
-        raise TypeError("expected a result of simulate that still has its dimension 'life'")
-    within = {"life", *setting_dims(runs)}
-    return [str(name) for name, x in runs.items() if "life" in x.dims and set(x.dims) <= within]
-
-
-def setting_dims(runs: xr.Dataset) -> list[str]:
-    """Name the dimensions along which settings differ."""
-    return [str(dim) for dim in runs["survived"].dims if dim != "life"]
-
-
-def estimate(values: xr.DataArray) -> xr.Dataset:
-    """Return the mean over lives with the ends of its interval: `mean`, `low` and `high`."""
-    values = values.transpose(..., "life")
-    mean, data = values.mean("life", skipna=False), values.values
-    ends = wilson(data.sum(-1), data.shape[-1]) if data.dtype == bool else bootstrap(data)
-    low, high = (mean.copy(data=end) for end in ends)
-    return xr.Dataset({"mean": mean, "low": low, "high": high})
 
 
 def as_table(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
@@ -53,46 +31,63 @@ def as_table(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
 def summarize(runs: xr.Dataset, measures: list[str] | None = None) -> pd.DataFrame:
     """Return a table with one row for each setting.
 
-    It has the survival rate with Wilson's interval and, for each measure, the mean, the standard
-    deviation and a bootstrap interval of the mean.
+    It has the number of lives, the survival rate and, for each measure, the mean and the standard
+    deviation. The rate and the means have 95% intervals, which are NaN where the data cannot
+    support one. Lives that `where` or a join left empty do not count.
     """
     available = measures_in(runs)
-    columns = xr.Dataset({"lives": runs.sizes["life"]})
-    rate = estimate(runs["survived"])
+    columns = by_setting(runs, lives=present(runs).sum(axis=-1))
+    rate = estimate(runs, "survived")
     columns["survival_rate"] = rate["mean"]
     columns["survival_rate_low"], columns["survival_rate_high"] = rate["low"], rate["high"]
     for name in measures or [name for name in _MEASURES if name in available]:
         checks.one_of("measure", name, available)
-        parts = estimate(runs[name])
-        parts["sd"] = runs[name].std("life", ddof=1) if runs.sizes["life"] > 1 else np.nan
-        columns = columns.assign({f"{name}_{x}": parts[x] for x in ("mean", "sd", "low", "high")})
+        columns = columns.assign({f"{name}_{x}": part for x, part in estimate(runs, name).items()})
     return as_table(columns, setting_dims(runs))
 
 
 def compare(runs: xr.Dataset, first: str, second: str) -> pd.DataFrame:
     """Compare two agents life by life, as they met the same world noise.
 
-    Each row has the mean of `first` minus `second` for one measure and setting, with a bootstrap
-    interval. Its p-value is from McNemar's exact test for survival, and else from a paired t-test.
+    Each row has the mean of `first` minus `second` for one measure and setting, with a 95%
+    interval, over the lives that both have. Its p-value is from the exact sign test (McNemar's)
+    where all differences have one size, as for survival, and else from a paired t-test.
     """
     names = [name for name in ("survived", *_MEASURES) if name in measures_in(runs)]
+    labels = runs["agent"].values.tolist() if "agent" in runs.dims else []
     for label in (first, second):
-        checks.one_of("agent", label, runs["agent"].values if "agent" in runs.dims else ())
-    values = runs[names].astype(float)
-    gaps = (values.sel(agent=first) - values.sel(agent=second)).to_dataarray("measure")
-    tests = [_mcnemar if name == "survived" else _paired_t for name in names]
-    p_values = [gap.reduce(test, "life") for gap, test in zip(gaps, tests, strict=True)]
-    columns = estimate(gaps).rename(mean="difference")
-    columns["p_value"] = xr.concat(p_values, "measure")
-    return as_table(columns, [dim for dim in setting_dims(runs) if dim != "agent"] + ["measure"])
+        checks.one_of("agent", label, labels)
+        if labels.count(label) > 1:
+            raise ValueError(f"{labels.count(label)} agents have the label {label!r}")
+    one, other = runs[names].sel(agent=first), runs[names].sel(agent=second)
+    paired = present(one) & present(other)
+    survivors = (by_life(one, "survived") + by_life(other, "survived") > 0).any(axis=-1)
+    rows = np.empty((len(names), *survivors.shape, 4))
+    for row, name in zip(rows, names, strict=True):
+        gaps = by_life(one, name) - by_life(other, name)
+        for at in np.ndindex(survivors.shape):
+            row[at] = _paired(gaps[at][paired[at]], is_rate=name == "survived")
+        if name in EARNINGS:
+            row[..., 1:3] = np.where(survivors[..., None], row[..., 1:3], np.nan)
+    dims = setting_dims(one)
+    parts = zip(("difference", "low", "high", "p_value"), np.moveaxis(rows, -1, 0), strict=True)
+    columns = by_setting(one).assign({name: (["measure", *dims], x) for name, x in parts})
+    return as_table(columns.assign_coords(measure=names), [*dims, "measure"])
 
 
-def _mcnemar(gaps: np.ndarray, axis: int) -> np.ndarray:
-    wins, losses = (gaps > 0).sum(axis), (gaps < 0).sum(axis)
-    return np.minimum(1, 2 * stats.binom.cdf(np.minimum(wins, losses), wins + losses, 0.5))
-
-
-def _paired_t(gaps: np.ndarray, axis: int) -> np.ndarray:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # of gaps that are all the same
-        return np.where(gaps.any(axis), stats.ttest_1samp(gaps, 0, axis=axis).pvalue, 1.0)
+def _paired(gaps: np.ndarray, is_rate: bool) -> tuple[float, ...]:
+    """Return the mean of some differences, the ends of its interval, and a p-value."""
+    if not gaps.size or not np.isfinite(gaps).all():
+        return (np.nan,) * 4
+    wins, losses, size = (gaps > 0).sum(), (gaps < 0).sum(), 1 if is_rate else np.abs(gaps).max()
+    if np.isin(np.abs(gaps), (0, size)).all():
+        low, high = intervals.for_paired_rates(wins, losses, len(gaps))
+        p_value = (
+            min(1, 2 * special.bdtr(min(wins, losses), wins + losses, 0.5)) if gaps.any() else 1
+        )
+        return gaps.mean(), low * (size or np.nan), high * (size or np.nan), p_value
+    sample = Sample.of(gaps, np.ones(len(gaps), bool))
+    if max(wins, losses) < len(gaps):  # a life that has not been drawn may go either way
+        sample = sample._replace(lowest=-size, highest=size)
+    t = np.abs(sample.mean) / sample.sd * np.sqrt(len(gaps))
+    return gaps.mean(), *map(float, intervals.for_mean(*sample)), 2 * stats.t.sf(t, len(gaps) - 1)

@@ -1,14 +1,19 @@
 """Results on disk: netCDF to keep, and CSV to pass on."""
 
+import io
+import json
+import re
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 
-from jaxsurv.analysis.statistics import as_table, measures_in, setting_dims
+from jaxsurv.analysis.lives import measures_in, setting_dims
+from jaxsurv.analysis.statistics import as_table
 from jaxsurv.files import StrPath, replacing, write_csv
 from jaxsurv.study import FORMAT
 
+_NAMES = "jaxsurv_names"
 _MARK = "jaxsurv_format"
 
 
@@ -18,8 +23,26 @@ def save(runs: xr.Dataset, path: StrPath) -> None:
         raise TypeError(
             "save takes a result of simulate, with its attribute 'settings', and a path"
         )
+    stored = _storable_names(runs)
+    attrs = {_MARK: FORMAT} | ({_NAMES: json.dumps(stored)} if stored else {})
+    # HDF5 crashes the process after a failed write, so it never sees the disk.
+    content = io.BytesIO()
+    runs.drop_encoding().rename(stored).assign_attrs(attrs).to_netcdf(content, engine="h5netcdf")
     with replacing(path) as scratch:
-        runs.drop_encoding().assign_attrs({_MARK: FORMAT}).to_netcdf(scratch, engine="h5netcdf")
+        scratch.write_bytes(content.getbuffer())
+
+
+def _storable_names(runs: xr.Dataset) -> dict[str, str]:
+    """Return another name for each one that netCDF forbids, such as "loss/mean"."""
+    taken, stored = {*map(str, runs.variables), *map(str, runs.dims)}, {}
+    for name in sorted(taken):
+        other = re.sub(r"[/\0]|^\.?$", "_", name)
+        if other != name:
+            while other in taken:
+                other += "_"
+            taken.add(other)
+            stored[name] = other
+    return stored
 
 
 def load(path: StrPath) -> xr.Dataset:
@@ -35,12 +58,14 @@ def load(path: StrPath) -> xr.Dataset:
         raise ValueError(f"{path} was not written by jaxsurv.save")
     if found != FORMAT:
         raise ValueError(f"{path} has format {found}, and this jaxsurv reads {FORMAT}: upgrade it")
-    return runs
+    stored = json.loads(runs.attrs.pop(_NAMES, "{}"))
+    return runs.rename({other: name for name, other in stored.items()})
 
 
-def export_csv(data: xr.Dataset | pd.DataFrame, path: StrPath) -> None:
+def export_csv(data: xr.Dataset | pd.DataFrame | pd.Series, path: StrPath) -> None:
     """Write a result, one row a life, or a table such as a summary."""
-    if not isinstance(data, pd.DataFrame):
-        lives = data[measures_in(data)]
-        data = as_table(lives, [*setting_dims(data), "life"])
-    write_csv(data, path)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        write_csv(pd.DataFrame(data), path)
+    else:
+        lives = as_table(data[measures_in(data)], [*setting_dims(data), "life"])
+        write_csv(lives[lives["survived"].notna()], path)

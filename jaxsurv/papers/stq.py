@@ -96,7 +96,10 @@ def _summary(table: pd.DataFrame) -> str:
         "survived": table["survival_rate"].map("{:.1%}".format),
         "explored": table["exploration_mean"].map("{:.1%}".format),
         "final budget": table["final_budget_mean"].map("{:,.0f}".format),
-        "95% interval": [interval.format(row) for row in table.itertuples()],
+        "95% interval": [
+            "none" if pd.isna(row.final_budget_low) else interval.format(row)
+            for row in table.itertuples()
+        ],
     }
     return pd.DataFrame(columns).to_string(index=False)
 

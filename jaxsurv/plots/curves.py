@@ -1,15 +1,16 @@
 """Estimates against time or against a setting, with 95% intervals."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from scipy import stats
 
 from jaxsurv import checks, solvers
-from jaxsurv.analysis.statistics import estimate, measures_in, setting_dims
+from jaxsurv.analysis.estimates import estimate, estimate_curve
+from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.survival import kaplan_meier
 from jaxsurv.plots import style
 from jaxsurv.plots.style import Styles
@@ -30,7 +31,8 @@ def measure(
     checks.one_of("measure", name, measures_in(runs))
     checks.one_of("dimension", x, setting_dims(runs))
     ax, numeric = style.axes(ax), runs[x].dtype.kind in "iuf"
-    means = estimate(runs[name].sortby(x) if numeric else runs[name])
+    means = estimate(runs, name)
+    means = means.sortby(x) if numeric and x in means.coords else means
     others = [dim for dim in setting_dims(runs) if dim != x]
     for one, line in style.series(means, others, ax, styles):
         if numeric:
@@ -48,11 +50,10 @@ def mean_curve(
 ) -> Axes:
     """Plot the mean "budget" or "exploration" over time. A ruined life counts as a budget of 0."""
     checks.one_of("curve", name, [str(x)[5:] for x in runs if str(x).startswith("mean_")])
-    ax, lives = style.axes(ax), runs.attrs["lives"]
-    for one, line in style.series(runs, setting_dims(runs), ax, styles):
-        mean = one[f"mean_{name}"]
-        margin = stats.t.ppf(0.975, lives - 1) * one[f"sd_{name}"] / np.sqrt(lives)
-        style.line_with_band(ax, one["time"], mean, mean - margin, mean + margin, line)
+    curves, ax = estimate_curve(runs, name), style.axes(ax)
+    for one, line in style.series(curves, setting_dims(runs), ax, styles):
+        one = one.dropna("time", subset=["mean"])  # the times of other studies in a join
+        style.line_with_band(ax, one["time"], one["mean"], one["low"], one["high"], line)
     return style.finish(ax, "Step", "Budget" if name == "budget" else style.title_of(name))
 
 
@@ -95,11 +96,14 @@ def survival_curves(
 def budget_fan(runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | None = None) -> Axes:
     """Plot the median budget of traced lives, within the middle 50% and 90% of them."""
     measures_in(runs)
-    steps = slice(None, None, -(-runs.attrs["horizon"] // _FAN_POINTS))
-    budgets = style.traced(runs, "budget").isel(step=steps)
-    if "final_budget" in runs:
-        budgets = budgets.fillna(runs["final_budget"]).clip(0)
-    fan = budgets.fillna(runs["total_reward"]).quantile([0.5, 0.25, 0.75, 0.05, 0.95], "life")
+    budgets = style.traced(runs, "budget")
+    budgets = budgets.isel(step=slice(None, None, math.ceil(budgets.sizes["step"] / _FAN_POINTS)))
+    last = runs["final_budget"] if "final_budget" in runs else runs["total_reward"]
+    # An ended life keeps its last budget, but nothing is known of one past its horizon.
+    ended = (runs["survived"] == 0) | (runs["terminated"] == 1)
+    known = (ended | (budgets["step"] <= runs["survival_time"]) | last.isnull()).all("life")
+    budgets = budgets.fillna(last).clip(0 if "final_budget" in runs else -np.inf)
+    fan = budgets.quantile([0.5, 0.25, 0.75, 0.05, 0.95], "life").where(known)
     ax = style.axes(ax)
     for one, line in style.series(fan.to_dataset(name="fan"), setting_dims(runs), ax, styles):
         median, low, high, lowest, highest = one["fan"].values

@@ -7,7 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxsurv import checks
-from jaxsurv.analysis.statistics import measures_in, setting_dims
+from jaxsurv.analysis.estimates import estimate
+from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.plots import style
 
 _MOST_NUMBERS = 120
@@ -32,7 +33,7 @@ def heat_map(
         raise ValueError(f"a heat map needs exactly two swept dimensions, got {dims}: use runs.sel")
     x = x or next(dim for dim in reversed(dims) if dim != y)
     y = y or next(dim for dim in dims if dim != x)
-    means = runs[name].mean("life").transpose(y, x, ...).values.reshape(runs.sizes[y], -1)
+    means = estimate(runs, name)["mean"].transpose(y, x, ...).values.reshape(runs.sizes[y], -1)
 
     ax = style.axes(ax)
     image = ax.imshow(means, origin="lower", aspect="auto", **colors)
@@ -42,8 +43,9 @@ def heat_map(
         axis.set_ticks(places, [style.plain(style.shown(runs[dim].values[i])) for i in places])
         axis.set_label_text(style.title_of(dim))
     if means.size <= _MOST_NUMBERS:
-        digits = 0 if np.abs(means).max() >= 100 else 2
+        digits = 0 if (np.abs(means) >= 100).any() else 2
         for (row, column), mean in np.ndenumerate(means):
-            ink = "black" if np.dot(image.to_rgba(mean), (0.3, 0.6, 0.1, 0)) > 0.5 else "white"
+            is_light = np.isnan(mean) or np.dot(image.to_rgba(mean), (0.3, 0.6, 0.1, 0)) > 0.5
+            ink = "black" if is_light else "white"
             ax.text(column, row, f"{mean:,.{digits}f}", c=ink, ha="center", va="center", size=7)
     return ax

@@ -113,7 +113,7 @@ def visited(life: Any) -> np.ndarray:
     states = style.traced(life, "state")
     if states.dims != ("step",):
         raise ValueError(f"select one life and setting first; these are left: {states.dims[:-1]}")
-    return states.values[states.values >= 0]
+    return states.values[states.values >= 0].astype(int)
 
 
 def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
@@ -137,5 +137,5 @@ def value_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
 def visit_map(env: Any, runs: Any, *, ax: Axes | None = None) -> Axes:
     """Colour each cell by its share of all traced steps, on a log scale. Others are grey."""
     states = style.traced(runs, "state").values
-    visits = np.bincount(states[states >= 0], minlength=env.n_states)
+    visits = np.bincount(states[states >= 0].astype(int), minlength=env.n_states)
     return state_map(env, visits / visits.sum(), "Share of steps", ax=ax, norm="log")

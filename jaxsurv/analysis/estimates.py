@@ -1,0 +1,113 @@
+"""The mean of a measure or of a curve, with its 95% interval. Tables and plots all use these."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxsurv.analysis import intervals
+from jaxsurv.analysis.lives import by_life, by_setting, present, setting_dims
+
+EARNINGS = ("final_budget", "total_reward", "regret")  # a survivor's are unlike any ruined life's
+
+_FEW = 10  # lives that ended early, which do not show how early one can end
+
+
+class Sample(NamedTuple):
+    """All that an interval needs to know of each setting's values."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    lives: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, counted: np.ndarray) -> "Sample":
+        """Describe the values that count, along the last axis. A NaN among them makes all NaN."""
+        lives = counted.sum(axis=-1)
+        with np.errstate(invalid="ignore"):
+            mean = values.sum(axis=-1, where=counted) / lives
+            lowest = values.min(axis=-1, where=counted, initial=np.inf)
+            highest = values.max(axis=-1, where=counted, initial=-np.inf)
+            mean = np.where(lowest == highest, lowest, mean)  # with no rounding
+            variance = np.square(values - mean[..., None]).sum(axis=-1, where=counted) / lives
+        return cls(mean, variance, lives, lowest, highest)
+
+    @property
+    def sd(self) -> np.ndarray:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.sqrt(self.variance * self.lives / (self.lives - 1))
+
+
+def is_rate(runs: xr.Dataset, name: str) -> bool:
+    return name in ("survived", "terminated") or runs[name].dtype == bool
+
+
+def estimate(runs: xr.Dataset, name: str) -> xr.Dataset:
+    """Return a measure's `mean`, `sd`, `low` and `high` in each setting."""
+    values, counted = by_life(runs, name), present(runs)
+    sample = Sample.of(values, counted)
+    all_ruined = ~(by_life(runs, "survived") == 1).any(axis=-1)
+    if is_rate(runs, name):
+        low, high = intervals.for_rate(values.sum(axis=-1, where=counted), sample.lives)
+    else:
+        lowest, highest = sample.lowest, sample.highest
+        # Where the sample lacks a kind of life, go by what the measure allows, or say nothing.
+        if name == "survival_time":
+            ended_early = (values < highest[..., None]).sum(axis=-1)
+            lowest = np.where(ended_early < _FEW, 1, lowest)
+            highest = np.where(all_ruined, np.maximum(highest, longest_horizon(runs)), highest)
+        elif name == "exploration":
+            highest = np.where(all_ruined, 1, highest)
+        elif name in EARNINGS:
+            highest = np.where(all_ruined, np.nan, highest)
+        low, high = intervals.for_mean(*sample._replace(lowest=lowest, highest=highest))
+    return by_setting(runs, mean=sample.mean, sd=sample.sd, low=low, high=high)
+
+
+def longest_horizon(runs: xr.Dataset) -> int:
+    """A joined result has only its first part's attributes, so ask the data too."""
+    times = [runs[name].max() for name in ("time", "survival_time") if name in runs.variables]
+    return int(np.nanmax([runs.attrs.get("horizon", 0), *times]))
+
+
+def estimate_curve(runs: xr.Dataset, name: str) -> xr.Dataset:
+    """Return a mean curve's `mean`, `low` and `high` in each setting.
+
+    The extreme lives are not recorded. They are taken to lie half as far from the mean as the
+    standard deviation allows any life to, or further if few lives carry the mean.
+    """
+    lives = _lives_behind_curves(runs)
+    mean, sd = runs[f"mean_{name}"].astype(float), runs[f"sd_{name}"].astype(float)
+    variance, reach = sd**2 * (lives - 1) / lives, sd * np.sqrt(lives) / 2
+    lowest, highest = mean - reach, mean + reach
+    if name != "total_reward":  # the others are never below 0
+        lowest, highest = lowest.clip(0), np.fmax(highest, mean + variance / mean)
+    if name == "exploration":
+        highest = highest.clip(max=1).where(runs["survival"] > 0, 1)
+    low, high = xr.apply_ufunc(
+        intervals.for_mean, mean, variance, lives, lowest, highest, output_core_dims=[(), ()]
+    )
+    return xr.Dataset({"mean": mean, "low": low, "high": high})
+
+
+def _lives_behind_curves(runs: xr.Dataset) -> xr.DataArray:
+    """Count each setting's lives, which have to be those that its curves were recorded over."""
+    counted = present(runs)
+    lives = counted.sum(axis=-1)
+    name = "final_budget" if "mean_budget" in runs else "total_reward"
+    curve = runs[f"mean_{name.removeprefix('final_')}"]
+    agrees = (lives == runs.attrs.get("lives")) | (lives == 0)
+    if "life" not in curve.dims and name in runs and not agrees.all():
+        values = by_life(runs, name)
+        ends = Sample.of(values.clip(0) if name == "final_budget" else values, counted).mean
+        points = curve.transpose(*setting_dims(runs), "time").values
+        last = np.where(np.isnan(points), 0, np.arange(points.shape[-1])).max(-1, keepdims=True)
+        agrees |= np.isclose(np.take_along_axis(points, last, -1)[..., 0], ends, 1e-5, 0)
+    if "life" in curve.dims or not agrees.all():
+        raise ValueError(
+            "the mean curves were recorded over other lives than this result now holds: "
+            "run those lives alone, with rerun(runs, lives=[...])"
+        )
+    return by_setting(runs, lives=lives)["lives"]
