@@ -29,14 +29,15 @@ class QLearning:
     def __post_init__(self) -> None:
         td.check_settings(self)
 
-    def init(self, key: Array, briefing: Briefing) -> td.Values:
+    def init(self, key: Array, briefing: Briefing) -> Array:
         return td.filled(briefing, [self.initial_value])
 
-    def act(self, key: Array, state: td.Values, now: Situation) -> tuple[td.Values, Array]:
-        return state, epsilon_greedy(key, state.here[:, 0], rate_at(self.epsilon, now.time))
+    def act(self, key: Array, state: Array, now: Situation) -> tuple[Array, Array]:
+        values = state[now.observation][:, 0]
+        return state, epsilon_greedy(key, values, rate_at(self.epsilon, now.time))
 
-    def learn(self, key: Array, state: td.Values, step: Transition) -> td.Values:
+    def learn(self, key: Array, state: Array, step: Transition) -> Array:
         return td.q_update(state, step, self.learning_rate, self.discount)
 
-    def tables(self, state: td.Values) -> dict[str, Array]:
-        return {"q": state.table[..., 0]}
+    def tables(self, state: Array) -> dict[str, Array]:
+        return {"q": state[..., 0]}

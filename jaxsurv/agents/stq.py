@@ -13,7 +13,7 @@ from jaxsurv.pytrees import pytree
 
 
 class STQState(NamedTuple):
-    values: td.Values  # the neutral table Q, then the optimistic table K
+    values: Array  # [S, A, 2]: the neutral table Q, then the optimistic table K
     surviving: Array
 
 
@@ -54,7 +54,7 @@ class STQ:
         surviving = thermostat(
             state.surviving, now.budget, self.safety_threshold, self.exploration_threshold
         )
-        q, k = state.values.here.T
+        q, k = state.values[now.observation].T
         epsilon = jnp.where(surviving, 0, rate_at(self.epsilon, now.time))
         action = epsilon_greedy(key, jnp.where(surviving, q, k), epsilon)
         return state._replace(surviving=surviving), action
@@ -67,4 +67,4 @@ class STQ:
         return state.surviving
 
     def tables(self, state: STQState) -> dict[str, Array]:
-        return {"q": state.values.table[..., 0], "k": state.values.table[..., 1]}
+        return {"q": state.values[..., 0], "k": state.values[..., 1]}

@@ -25,6 +25,18 @@ def test_q_learning_by_hand(call):
     np.testing.assert_allclose(agent.tables(state)["q"], [[7, 9.975], [9.225, 10], [10, 10]], 1e-6)
 
 
+@pytest.mark.parametrize(
+    "agent", [js.agents.QLearning(0, 0, 0.5, 0), js.agents.STQ(0, 0, 0, 0, 0.5, 0)]
+)
+def test_a_learner_goes_by_its_arguments_as_in_a_users_replay_agent(agent):
+    state = agent.init(KEY, briefing())
+    for step in [(0, 1, 10, 1), (0, 1, 10, 1), (2, 0, 4, 1), (1, 1, -2, 0)]:
+        state = agent.learn(KEY, state, transition(*step))
+    assert agent.tables(state)["q"].tolist() == [[0, 7.5], [0, -1], [2, 0]]
+    situations = [js.Situation(jnp.int32(at), jnp.float32(9), jnp.int32(0)) for at in range(3)]
+    assert [agent.act(KEY, state, now)[1] for now in situations] == [1, 0, 0]
+
+
 def test_stq_tables_each_bootstrap_from_themselves(call):
     agent = js.agents.STQ(initial_value=100, learning_rate=0.5, discount=0.95)
     state = call(agent.learn)(KEY, agent.init(KEY, briefing()), transition(0, 1, 2, 1))
