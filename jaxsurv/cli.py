@@ -1,9 +1,13 @@
 """The command line. JAX is imported only once there is work to do."""
 
+import functools
+import glob
 import platform
+import re
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +16,7 @@ import platformdirs
 import typer
 
 import jaxsurv
+from jaxsurv.processes import OtherProcessError
 
 app = typer.Typer(
     add_completion=False,
@@ -69,10 +74,14 @@ def reproduce(
     options: dict[str, Any] = {"seed": seed, "progress": progress}
     if lives is not None:
         options["lives"] = lives
-    if paper != Paper.lobisarl:
-        print(jaxsurv.papers.stq.reproduce(out, setting.value, **options), end="\n\n")
-    if paper != Paper.stq:
-        print(jaxsurv.papers.lobisarl.reproduce(out, **options), end="\n\n")
+
+    from jaxsurv.report import only_writer_to
+
+    with only_writer_to(out):
+        if paper != Paper.lobisarl:
+            print(jaxsurv.papers.stq.reproduce(out, setting.value, **options), end="\n\n")
+        if paper != Paper.stq:
+            print(jaxsurv.papers.lobisarl.reproduce(out, **options), end="\n\n")
     print(f"Figures and numbers are in {out}")
 
 
@@ -93,17 +102,18 @@ def run(
     """Run the study in an experiment file, or resume it, and write results and figures."""
     if len({option is None for option in (coordinator, processes, process)}) > 1:
         raise typer.BadParameter("--coordinator, --processes and --process go together")
-    _get_ready(out)
-    if distributed or coordinator:
-        import jax
 
-        # The default would let the others wait 100 seconds for a process that has died.
-        jax.distributed.initialize(coordinator, processes, process, heartbeat_timeout_seconds=15)
-
+    from jaxsurv.engine import cluster
+    from jaxsurv.engine.team import together
     from jaxsurv.experiment import read_experiment
     from jaxsurv.report import run_into
 
-    print(run_into(out, read_experiment(experiment), progress))
+    if distributed or coordinator:
+        cluster.join(coordinator, processes, process)  # first, so that all hear of any error
+    with together():
+        _get_ready(out)
+        summary = run_into(out, read_experiment(experiment), progress)
+    print(summary)
 
 
 def _get_ready(out: Path) -> None:
@@ -118,12 +128,24 @@ def _get_ready(out: Path) -> None:
         cache = platformdirs.user_cache_path("jaxsurv") / platform.node()
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        warnings.showwarning = functools.partial(_mend_cache, cache, warnings.showwarning)
+
+
+def _mend_cache(cache: Path, show: Callable[..., None], message: Warning, *details: Any) -> None:
+    """Delete a program that was cut short, as JAX would only warn of it in every later run."""
+    damaged = re.match(
+        r"Error reading persistent compilation cache entry for '(.+?)'", str(message)
+    )
+    if not damaged:
+        return show(message, *details)
+    for path in cache.glob(f"{glob.escape(damaged[1])}*"):
+        path.unlink(missing_ok=True)
 
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"jaxsurv: warning: {message}\n"
     try:
         app()
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, OtherProcessError) as error:
         print(f"jaxsurv: {error}", file=sys.stderr)
         sys.exit(2)

@@ -7,27 +7,45 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
+import jaxsurv
+from jaxsurv import processes
 from jaxsurv.engine import cluster, scheduler
 from jaxsurv.engine.blocks import Block, Record, Work
 from jaxsurv.engine.checkpoint import Checkpoint
+from jaxsurv.engine.fingerprint import digest_of
+from jaxsurv.engine.jax_options import JaxOptions
 from jaxsurv.engine.layout import size_in_bytes
-from jaxsurv.engine.program import Options, Program, program_for
-from jaxsurv.engine.streams import is_key
+from jaxsurv.engine.program import Options, Program, programs_for
+from jaxsurv.engine.team import Team, together
 from jaxsurv.files import StrPath
 from jaxsurv.results import Results, check_recordable
 from jaxsurv.study import Study
 
 
 def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None) -> xr.Dataset:
+    """Run a study, shared among the processes of `jax.distributed` if there are several."""
+    with together() as team:
+        results = _results(study, team, progress, checkpoint)
+    for complaint in results.reviews():
+        warnings.warn(complaint, stacklevel=3)
+    return results.dataset()
+
+
+def run_alone(study: Study) -> xr.Dataset:
+    """Run lives again in this process, without repeating the agents' warnings."""
+    processes.check_not_forked()
+    return _results(study, Team(), False, None).dataset()
+
+
+def _results(study: Study, team: Team, progress: bool, checkpoint: StrPath | None) -> Results:
     workers = scheduler.workers_on(scheduler.default_devices())
     plan = scheduler.suits_wide_batches(workers[0]), scheduler.has_gpu_kernel(workers[0])
-    options = Options(study.trace, study.tables, *plan)
+    options = Options(study.trace, study.tables, *plan, JaxOptions.current().debugging)
     work = study.work()
-    programs = [program_for(setting, options) for setting in work.settings]
+    programs = programs_for(work.settings, options)
     distinct = set(programs)
     study.check_memory(
         table_bytes=max(size_in_bytes(program.report_shapes) for program in distinct),
@@ -35,7 +53,7 @@ def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None)
     )
     check_recordable(study, distinct)
 
-    shared, cut_for, saved = jax.process_count() > 1, len(workers) * jax.process_count(), None
+    shared, cut_for, saved = team.size > 1, len(workers) * team.size, None
     identity = (
         _identity(study, work, programs, workers[0]) if shared or checkpoint is not None else {}
     )
@@ -43,7 +61,7 @@ def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None)
         saved = Checkpoint(checkpoint, identity, cut_for)
         cut_for = saved.workers
     if shared:
-        cut_for = cluster.agree(identity, cut_for)
+        cut_for = cluster.agree(team, identity, cut_for)
     blocks = scheduler.cut_into_blocks(programs, study.n_lives, cut_for)
     results, to_share = Results(study, work), {}
 
@@ -57,7 +75,7 @@ def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None)
             saved.write(block, record)
         collect(block, record)
 
-    own, to_do = cluster.own_share(blocks), []
+    own, to_do = cluster.own_share(team, blocks), []
     for block in own:
         if record := saved and saved.read(block):
             collect(block, record)
@@ -68,23 +86,23 @@ def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None)
     with tqdm(
         total=total, initial=total - left, unit="step", unit_scale=True, disable=not progress
     ) as bar:
-        scheduler.run_jobs(work, jobs, workers, deliver, bar.update)
+        scheduler.run_jobs(work, jobs, workers, deliver, bar.update, team.check)
     if shared:
-        for block, record in cluster.from_others(blocks, to_share):
+        for block, record in cluster.from_others(team, blocks, to_share):
             results.add(block, record)
-
-    for complaint in results.reviews():
-        warnings.warn(complaint, stacklevel=3)
-    return results.dataset()
+    return results
 
 
 def _identity(study: Study, work: Work, programs: Sequence[Program], device: Any) -> dict[str, str]:
     arrays = {id(leaf): leaf for leaf in jax.tree.leaves(work.settings)}.values()
-    numbers = (np.asarray(jax.random.key_data(x) if is_key(x) else x) for x in arrays)
-    tables = [hashlib.sha256(array.tobytes()).hexdigest() for array in numbers]
+    tables = [digest_of(array) for array in arrays]
     parts = {
         "settings": json.loads(study.to_json())["arguments"],
-        "code or versions": [program.digest for program in programs] + sorted(set(tables)),
+        "code or versions": [
+            [program.digest for program in programs],
+            sorted(set(tables)),
+            jaxsurv.__version__,
+        ],
         "hardware": device.device_kind,
     }
     return {name: hashlib.sha256(json.dumps(x).encode()).hexdigest() for name, x in parts.items()}

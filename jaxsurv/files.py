@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import pandas as pd
 
 from jaxsurv import checks
 
 StrPath = str | os.PathLike[str]
+
+LOCK = ".jaxsurv.lock"
 
 
 @contextlib.contextmanager
@@ -27,6 +30,12 @@ def replacing(path: StrPath) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def locked(folder: Path) -> filelock.BaseFileLock:
+    """Return the lock on a folder. The system releases it if its holder is killed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(folder / LOCK)
 
 
 def _as_text(cell: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 
-from jaxsurv import checks
+from jaxsurv import built_in, checks
 
 T = TypeVar("T")
 
@@ -87,4 +87,5 @@ def pytree(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     CLASSES[class_name(cls)] = cls
+    built_in.remember(cls)
     return cls

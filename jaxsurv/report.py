@@ -1,13 +1,14 @@
 """Runs a study into a folder of results, tables and figures."""
 
+import contextlib
 import json
 import math
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import xarray as xr
 
 from jaxsurv import execution, plots
@@ -15,6 +16,8 @@ from jaxsurv.analysis.lives import setting_dims
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.analysis.storage import export_csv, load, save
 from jaxsurv.engine.checkpoint import discard
+from jaxsurv.engine.team import together
+from jaxsurv.files import locked
 from jaxsurv.plots.style import new_figure
 from jaxsurv.study import Study
 
@@ -24,12 +27,34 @@ _MOST_ROWS = 40
 
 def run_into(out: Path, study: Study, progress: bool) -> str:
     """Run or resume a study, write everything about it, and return a short summary."""
-    _check_folder(out, study)
-    runs = execution.run(study, progress, out / "checkpoint")
-    if jax.process_index() > 0:
-        return "Done; process 0 writes the results."
+    with together() as team, contextlib.ExitStack() as stack:
+        if team.index == 0:
+            stack.enter_context(only_writer_to(out))
+            _check_folder(out, study)
+        team.gather()  # the others leave the folder alone until then
+        runs = execution.run(study, progress, out / "checkpoint")
+        if team.index > 0:
+            return "Done; process 0 writes the results."
+        return _write(out, runs)
+
+
+@contextlib.contextmanager
+def only_writer_to(out: Path) -> Iterator[None]:
+    """Hold a folder's lock, after waiting for any other run that has it."""
+    lock = locked(out)
+    try:
+        lock.acquire(blocking=False)
+    except TimeoutError:
+        print(f"jaxsurv: waiting for another run that writes to {out}", file=sys.stderr, flush=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _write(out: Path, runs: xr.Dataset) -> str:
     save(runs, out / "runs.nc")
-    discard(out / "checkpoint")
     table = summarize(runs)
     export_csv(table, out / "summary.csv")
     export_csv(runs, out / "lives.csv")
@@ -37,6 +62,7 @@ def run_into(out: Path, study: Study, progress: bool) -> str:
         figure = new_figure()
         draw(ax=figure.subplots())
         plots.save_figure(figure, out / name)
+    discard(out / "checkpoint")
     means = [name for name in table if name.endswith("_mean")]
     shown = table[[*setting_dims(runs), "survival_rate", *means]].round(3)
     shown = shown.rename(columns=lambda name: name.removesuffix("_mean"))
@@ -45,8 +71,13 @@ def run_into(out: Path, study: Study, progress: bool) -> str:
 
 def _check_folder(out: Path, study: Study) -> None:
     if (out / "runs.nc").exists():
-        settings = load(out / "runs.nc").attrs["settings"], study.to_json()
-        old, new = (json.loads(text)["arguments"] for text in settings)
+        try:
+            earlier = Study.from_json(load(out / "runs.nc").attrs["settings"])
+        except ValueError as error:
+            raise ValueError(
+                f"{out} holds other results: choose another folder ({error})"
+            ) from None
+        old, new = (json.loads(x.to_json())["arguments"] for x in (earlier, study))
         if changed := [name for name in old if old[name] != new[name]]:
             raise ValueError(
                 f"{out} holds the results of a different experiment (it differs in "

@@ -5,18 +5,18 @@ import functools
 import itertools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 import jaxsurv
 from jaxsurv import checks
 from jaxsurv.describe import describe, rebuild
+from jaxsurv.engine import machine
 from jaxsurv.engine import settings as engine
 from jaxsurv.engine.blocks import Work
 from jaxsurv.engine.streams import seed_words
@@ -96,12 +96,12 @@ class Study:
             "trace": self.trace * lives * self.horizon * step_bytes,
             "tables": lives * table_bytes,
         }
-        allowed = _physical_memory() / 2
+        allowed = machine.memory() // 2
         if sum(parts.values()) > allowed:
             raise ValueError(
                 f"{max(parts, key=parts.__getitem__)} is too large: the results of {lives:,} lives "
-                f"of {self.horizon:,} steps would take {sum(parts.values()) / 1e9:,.1f} GB, and "
-                f"may take half of this machine's memory, {allowed / 1e9:,.1f} GB"
+                f"of {self.horizon:,} steps would take {sum(parts.values()):,} bytes, and may take "
+                f"half of the memory that this process can use, {allowed:,}"
             )
 
     @property
@@ -111,6 +111,10 @@ class Study:
     @property
     def n_lives(self) -> int:
         return self.lives if isinstance(self.lives, int) else len(self.lives)
+
+    @property
+    def life_numbers(self) -> np.ndarray:
+        return np.arange(self.lives) if isinstance(self.lives, int) else np.array(self.lives)
 
     @property
     def axes(self) -> dict[str, tuple[Any, ...]]:
@@ -123,6 +127,13 @@ class Study:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(values) for values in self.axes.values())
+
+    def narrowed(self, kept: Mapping[str, Sequence[int]]) -> "Study":
+        """Return the study with only the values at these positions along each dimension."""
+        axes = {name: [values[i] for i in kept[name]] for name, values in self.axes.items()}
+        agent = {label: self.agent[label] for label in axes.pop("agent", ())} or self.agent
+        budget = axes.pop("budget", self.budget)
+        return dataclasses.replace(self, agent=agent, budget=budget, over=axes)
 
     def _swept(self, owner: str) -> list[str]:
         return [name for name in self.over if name.startswith(f"{owner}.")]
@@ -162,10 +173,9 @@ class Study:
             engine.make_setting(ready[id(env)], ready[id(agent)], budget, self.horizon)
             for env, agent, budget in self.cells()
         ]
-        lives = np.arange(self.lives) if isinstance(self.lives, int) else np.array(self.lives)
         stride = -(-self.horizon // self.curve_points)
         times = np.append(np.arange(0, self.horizon, stride), self.horizon)
-        return Work(settings, lives, seed_words(self.seed), times)
+        return Work(settings, self.life_numbers, seed_words(self.seed), times)
 
     def to_json(self) -> str:
         arguments = {f.name: describe(getattr(self, f.name)) for f in dataclasses.fields(self)}
@@ -176,11 +186,6 @@ class Study:
         saved = json.loads(text)["arguments"]
         kept = {name: rebuild(name, data) for name, data in saved.items() if name not in changes}
         return cls(**kept, **changes)
-
-
-@functools.cache
-def _physical_memory() -> int:
-    return psutil.virtual_memory().total
 
 
 @functools.cache

@@ -3,8 +3,10 @@
 It gives the same bits as JAX's own lowering, whose loop is several times slower on a CPU.
 """
 
+import functools
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array, lax
 
@@ -19,6 +21,7 @@ class Key(NamedTuple):
     second: Array
 
 
+@functools.partial(jax.jit, inline=True)  # to trace its 120 operations only once
 def block(key: Key, counter: Any) -> Key:
     """Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011)."""
     schedule = (*key, lax.bitwise_xor(lax.bitwise_xor(*key), _PARITY))

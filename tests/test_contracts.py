@@ -12,7 +12,7 @@ import xarray as xr
 import jaxsurv as js
 from jaxsurv.agents import STQ, QLearning, TwoModes
 from jaxsurv.describe import describe, rebuild
-from jaxsurv.engine.program import Options, program_for
+from jaxsurv.engine.program import Options, programs_for
 from jaxsurv.engine.spans import Span
 from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, corridor
@@ -55,7 +55,7 @@ def test_programs_export_for_cuda_with_no_host_callback(agent, env):
     unstable = [jax.export.DisabledSafetyCheck.custom_call("mosaic_gpu_v2")]
     with jax.enable_x64():  # under which dtypes are likeliest to drift
         (setting,) = Study(env, agent, 100).work().settings
-        program = program_for(setting, Options(wide=True, gpu_kernel=True))
+        program = programs_for([setting], Options(wide=True, gpu_kernel=True))[0]
         pool = program.empty.eval_shape((2, program.layout.capacity))
         given = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), setting)
         export = jax.export.export(program.advance, platforms=["cuda"], disabled_checks=unstable)

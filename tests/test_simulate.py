@@ -127,7 +127,7 @@ def simulate(agent=None, **options):
         (lambda: simulate(over={"epsilon": [0]}), "Allowed: agent.safety_threshold"),
         (lambda: simulate(over={"agent.epsilon": 0.1}), "must be a list of values"),
         (lambda: simulate(over={"agent.epsilon": [0, 2]}), r"epsilon must be in \[0, 1\], got 2"),
-        (lambda: simulate(lives=10**6, horizon=10**6, trace=True), "trace is too large.* 15,000"),
+        (lambda: simulate(lives=10**6, horizon=10**6, trace=True), "trace is too large.* 15,000,"),
         (lambda: simulate(STQ), r"write STQ\(\)"),
         (lambda: simulate([STQ(), STQ()]), "must come with labels"),
         (lambda: simulate(Plain()), "decorate it with @js.pytree"),

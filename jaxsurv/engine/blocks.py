@@ -14,7 +14,7 @@ import numpy as np
 from jaxsurv.engine import pools
 from jaxsurv.engine.life import Ledger, Setting, Status, blank, raise_if_fault
 from jaxsurv.engine.program import Program
-from jaxsurv.engine.spans import Progress, Span, trace_columns
+from jaxsurv.engine.spans import SUMS, Progress, Span, trace_columns
 from jaxsurv.engine.streams import is_key
 
 Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
@@ -64,9 +64,9 @@ class Runner:
         self._program, self._layout = job.program, job.program.layout
         self._counts = [block.stop - block.start for block in job.blocks]
         self._used = -(-max(self._counts) // self._layout.lanes) * self._layout.lanes
-        self._sums = np.zeros((len(job.blocks), len(work.times), 4))
+        self._sums = np.zeros((len(job.blocks), len(work.times), SUMS))
         columns = trace_columns(job.program.slot.last)
-        self._trace = {name: self._blank_trace(column) for name, column in columns.items()}
+        self._trace = {name: self._empty_trace(column) for name, column in columns.items()}
 
     def run(self, device: Any) -> list[Record]:
         settings = [self._work.settings[block.setting] for block in self._job.blocks]
@@ -87,9 +87,9 @@ class Runner:
     def _fetch(self, array: Any) -> np.ndarray:
         return np.asarray(array) if self._program.options.wide else np.asarray(array)[None]
 
-    def _blank_trace(self, column: Any) -> np.ndarray:
+    def _empty_trace(self, column: Any) -> np.ndarray:
         shape = (len(self._counts), max(self._counts), self._work.horizon, *column.shape)
-        return np.full(shape, blank(column.dtype))
+        return np.empty(shape, column.dtype)
 
     def _begin(self) -> None:
         numbers = np.full((self._job.width, self._layout.capacity), -1, np.int32)
@@ -156,8 +156,9 @@ class Runner:
         columns: dict[str, Any] = {
             "status": ledger.status,
             "steps": ledger.steps,
-            "opening": ledger.opening.to_numpy(),
-            "balance": ledger.balance.to_numpy(),
+            "drawn": ledger.drawn,
+            "total_reward": (ledger.balance.value.astype(float) - ledger.drawn)
+            + ledger.balance.remainder,
             "pairs_tried": ledger.pairs_tried,
         }
         if ledger.unsafe_actions is not None:
@@ -167,6 +168,11 @@ class Runner:
             columns |= jax.tree.map(self._fetch, reports)
         # Not views of a pool that is used again.
         columns = {name: x[: len(self._counts), : self._used].copy() for name, x in columns.items()}
+        if self._trace:
+            steps = columns["steps"][:, : max(self._counts), None]
+            ended = np.arange(self._work.horizon) >= steps
+            for whole in self._trace.values():
+                whole[ended] = blank(whole.dtype)
         return [
             {name: rows[row, :count] for name, rows in (columns | self._trace).items()}
             | {"sums": self._sums[row]}

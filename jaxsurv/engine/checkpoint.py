@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurv.engine.blocks import Block, Record
-from jaxsurv.files import StrPath, replacing
+from jaxsurv.files import LOCK, StrPath, locked, replacing
 
 
 def pack(record: Record) -> bytes:
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **record)
+    np.savez(buffer, **record)  # type: ignore[arg-type]
     return buffer.getvalue()
 
 
@@ -34,9 +34,10 @@ class Checkpoint:
     def __init__(self, folder: StrPath, identity: dict[str, str], workers: int) -> None:
         self._folder, self.workers = Path(folder).expanduser(), workers
         index = self._folder / "checkpoint.json"
-        if not index.exists() and not any(self._folder.glob("block-*.npz")):
-            with replacing(index) as scratch:
-                scratch.write_text(json.dumps({"identity": identity, "workers": workers}))
+        with locked(self._folder):  # or two runs could each take the folder for their own
+            if not index.exists() and not any(self._folder.glob("block-*.npz")):
+                with replacing(index) as scratch:
+                    scratch.write_text(json.dumps({"identity": identity, "workers": workers}))
         try:
             saved = json.loads(index.read_bytes())
             changed = [name for name in identity if saved["identity"][name] != identity[name]]
@@ -72,7 +73,7 @@ class Checkpoint:
 
 def discard(folder: Path) -> None:
     """Remove a checkpoint, and nothing else that is in its folder."""
-    for pattern in ("block-*.npz", ".*.partial", "checkpoint.json"):
+    for pattern in ("block-*.npz", ".*.partial", "checkpoint.json", LOCK):
         for path in folder.glob(pattern):
             path.unlink(missing_ok=True)
     if not any(folder.iterdir()):

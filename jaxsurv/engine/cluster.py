@@ -1,27 +1,39 @@
-"""Shares blocks between the processes of `jax.distributed`. With one process it does nothing."""
+"""Shares blocks between the processes of `jax.distributed`."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 
 import jax
-import numpy as np
-from jax.experimental import multihost_utils
 
 from jaxsurv.engine.blocks import Block, Record
 from jaxsurv.engine.checkpoint import pack, unpack
+from jaxsurv.engine.team import Team
+
+_HEARTBEAT_SECONDS = 15  # JAX would let the others wait 100 for a process that was killed
+_SECONDS_TO_CONNECT = 3600
 
 
-def _gather(data: bytes) -> list[bytes]:
-    """Return what each process has passed."""
-    sizes = multihost_utils.process_allgather(np.uint32(len(data)))
-    padded = np.frombuffer(data.ljust(1 << int(sizes.max()).bit_length(), b"\0"), np.uint8)
-    rows = multihost_utils.process_allgather(padded)
-    return [row[:size].tobytes() for row, size in zip(rows, sizes, strict=True)]
+def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
+    """Connect to the other processes. Those of Slurm or MPI need no arguments."""
+    jax.config.update("jax_enable_preemption_service", False)  # which would swallow SIGTERM
+    # JAX would pick the GPU with the task's number on its node, though a task that is shown only
+    # one GPU knows it as number 0.
+    shown = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    has_one_gpu = shown and "," not in shown and "JAX_LOCAL_DEVICE_IDS" not in os.environ
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process,
+        local_device_ids=[0] if has_one_gpu else None,
+        initialization_timeout=_SECONDS_TO_CONNECT,
+        heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+    )
 
 
-def agree(identity: dict[str, str], workers: int) -> int:
+def agree(team: Team, identity: dict[str, str], workers: int) -> int:
     """Check that all processes run one study, and return the first one's count of workers."""
-    stated = [json.loads(data) for data in _gather(json.dumps([identity, workers]).encode())]
+    stated = [json.loads(data) for data in team.gather(json.dumps([identity, workers]).encode())]
     for process, (theirs, _) in enumerate(stated):
         for name in identity:
             if theirs[name] != stated[0][0][name]:
@@ -29,25 +41,24 @@ def agree(identity: dict[str, str], workers: int) -> int:
     return stated[0][1]
 
 
-def own_share(blocks: Sequence[Block]) -> list[Block]:
-    return list(blocks[jax.process_index() :: jax.process_count()])
+def own_share(team: Team, blocks: Sequence[Block]) -> list[Block]:
+    return list(blocks[team.index :: team.size])
 
 
 def from_others(
-    blocks: Sequence[Block], own: dict[Block, Record]
+    team: Team, blocks: Sequence[Block], own: dict[Block, Record]
 ) -> Iterator[tuple[Block, Record]]:
     """Pass this process's records on, and yield those of the other processes."""
-    count = jax.process_count()
-    longest_share = -(-len(blocks) // count)
     everything = {
         f"{i}/{name}": x
-        for i, block in enumerate(own_share(blocks))
+        for i, block in enumerate(own_share(team, blocks))
         for name, x in own[block].items()
     }
-    for process, data in enumerate(_gather(pack(everything))):
-        if process != jax.process_index():
-            records: list[Record] = [{} for _ in range(longest_share)]
+    for process, data in enumerate(team.gather(pack(everything))):
+        if process != team.index:
+            theirs = blocks[process :: team.size]
+            records: list[Record] = [{} for _ in theirs]
             for key, values in unpack(data).items():
                 position, _, name = key.partition("/")
                 records[int(position)][name] = values
-            yield from zip(blocks[process::count], records, strict=False)
+            yield from zip(theirs, records, strict=True)

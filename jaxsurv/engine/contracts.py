@@ -1,11 +1,14 @@
 """Calls into agents and worlds that check, while tracing, what comes back."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv.built_in import is_built_in, jit_for
 from jaxsurv.protocols import Agent, Environment, Outcome, Situation, Start, Transition
 
 
@@ -17,10 +20,16 @@ def as_state(tree: Any) -> Any:
 def scalar(name: str, value: Any, dtype: Any) -> Array:
     """Return a scalar as `dtype`, which only floats may reach from another kind of number."""
     array = jnp.asarray(value)
-    kind = {"i": "integer", "b": "boolean", "f": "number"}[jnp.dtype(dtype).kind]
+    kind = {"i": "integer", "u": "integer", "b": "boolean", "f": "number"}[jnp.dtype(dtype).kind]
     if array.shape or (kind == "integer" and not jnp.issubdtype(array.dtype, jnp.integer)):
         raise TypeError(f"{name} must be one {kind}, got {_describe(array)}")
     return array.astype(dtype)
+
+
+def measure(name: str, value: Any) -> Array:
+    """Return a scalar to record. Counts stay whole, which float32 keeps only up to 2^24."""
+    dtype = jnp.asarray(value).dtype
+    return scalar(name, value, dtype if jnp.issubdtype(dtype, jnp.integer) else jnp.float32)
 
 
 def _describe(array: Array) -> str:
@@ -44,6 +53,13 @@ def same_types(name: str, before: Any, after: Any) -> Any:
     return after
 
 
+def _method(part: Any, name: str) -> Callable[..., Any]:
+    """Return a method. Ours are traced only once, which keeps each look at users' code short."""
+    if not is_built_in(part):
+        return getattr(part, name)
+    return functools.partial(jit_for(part, getattr(type(part), name), inline=True), part)
+
+
 def _pair(method: str, result: Any, second: str, kind: type = object) -> tuple[Any, Any]:
     if not (type(result) is tuple and len(result) == 2 and isinstance(result[1], kind)):
         raise TypeError(f"{method} must return (state, {second})")
@@ -58,13 +74,13 @@ def _observation(method: str, env: Environment, observation: Any) -> Array:
 
 def reset(env: Environment, key: Array) -> tuple[Any, Start]:
     method = f"{type(env).__name__}.reset"
-    state, start = _pair(method, env.reset(key), "Start", Start)
+    state, start = _pair(method, _method(env, "reset")(key), "Start", Start)
     return as_state(state), start._replace(observation=_observation(method, env, start.observation))
 
 
 def step(env: Environment, key: Array, state: Any, action: Array) -> tuple[Any, Any]:
     method = f"{type(env).__name__}.step"
-    after, outcome = _pair(method, env.step(key, state, action), "Outcome", Outcome)
+    after, outcome = _pair(method, _method(env, "step")(key, state, action), "Outcome", Outcome)
     return same_types(f"in {method}, state", state, after), Outcome(
         _observation(method, env, outcome.observation),
         scalar(f"the reward from {method}", outcome.reward, jnp.float32),
@@ -76,11 +92,11 @@ def step(env: Environment, key: Array, state: Any, action: Array) -> tuple[Any, 
 
 def act(agent: Agent, key: Array, state: Any, now: Situation) -> tuple[Any, Array]:
     method = f"{type(agent).__name__}.act"
-    after, action = _pair(method, agent.act(key, state, now), "action")
+    after, action = _pair(method, _method(agent, "act")(key, state, now), "action")
     action = scalar(f"the action from {method}", action, jnp.int32)
     return same_types(f"in {method}, state", state, after), action
 
 
 def learn(agent: Agent, key: Array, state: Any, transition: Transition) -> Any:
-    after = agent.learn(key, state, transition)
+    after = _method(agent, "learn")(key, state, transition)
     return same_types(f"in {type(agent).__name__}.learn, state", state, after)

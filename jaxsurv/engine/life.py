@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurv.checks import LARGEST
 from jaxsurv.engine import contracts
-from jaxsurv.engine.balance import Balance
-from jaxsurv.engine.streams import Stream, life_words, stream_key
+from jaxsurv.engine.balance import Balance, is_spent, rounding_of
+from jaxsurv.engine.streams import Stream, life_key, life_words, stream_key
 from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transition
 from jaxsurv.pytrees import pytree, static
 
@@ -25,6 +26,7 @@ class Status(IntEnum):
     BAD_REWARD = 5
     BAD_OBSERVATION = 6
     BAD_BUDGET = 7
+    BAD_ASSUMPTION = 8
 
 
 @pytree
@@ -35,18 +37,22 @@ class Setting:
     agent: Agent
     horizon: Any
     mortal: Any  # whether there is a budget to run out of
-    budget: Balance
+    budget: Balance  # 0 if it is drawn
     draw_budget: Callable[[Array], Array] | None = static(None)
 
 
 class Ledger(NamedTuple):
-    """What the engine counts in every life."""
+    """What the engine counts in every life.
+
+    The setting's budget is kept out of `balance`, so that a large one cannot swallow the rewards.
+    """
 
     status: Array
     steps: Array
-    opening: Balance
-    balance: Balance
-    turnover: Array
+    drawn: Array  # the initial budget, if a function draws it
+    balance: Balance  # that, and the rewards so far
+    budget: Array  # the setting's budget and the balance
+    rounding: Array  # a bound on the error in the budget
     pairs_tried: Array
     unsafe_actions: Array | None
 
@@ -55,10 +61,10 @@ class Ledger(NamedTuple):
         return self.status == Status.ALIVE.value
 
     @property
-    def budget(self) -> Array:
-        """The balance, without the rounding error that a ruined life may have left."""
+    def shown_budget(self) -> Array:
+        """The budget, without the rounding error that a ruined life may have left."""
         ruined = self.status == Status.RUINED.value
-        return jnp.where(ruined, jnp.minimum(self.balance.value, 0), self.balance.value)
+        return jnp.where(ruined, jnp.minimum(self.budget, 0), self.budget)
 
 
 class Life(NamedTuple):
@@ -71,7 +77,7 @@ class Life(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One row of a trace. After the life has ended, floats are NaN and the rest are -1, cast."""
+    """One row of a trace. It means nothing once the life has ended: see `blank`."""
 
     state: Array  # where the action was taken
     action: Array
@@ -101,21 +107,29 @@ def begin(setting: Setting, key: Array) -> Life:
     briefing = Briefing(env.n_states, env.n_actions, setting.horizon, observation, start.knowledge)
     agent = contracts.as_state(setting.agent.init(stream_key(words, Stream.INIT), briefing))
 
-    balance = jax.tree.map(jnp.asarray, setting.budget)
+    drawn = jnp.float32(0)
     if setting.draw_budget is not None:
-        drawn = setting.draw_budget(stream_key(words, Stream.BUDGET))
-        balance = Balance.of(contracts.scalar("the budget function's result", drawn, jnp.float32))
+        result = setting.draw_budget(stream_key(words, Stream.BUDGET))
+        drawn = contracts.scalar("the budget function's result", result, jnp.float32)
+    budget = setting.budget.value + drawn
     status = _status(
-        (setting.mortal & ~((balance.value > 0) & jnp.isfinite(balance.value)), Status.BAD_BUDGET),
+        (setting.mortal & ~((budget > 0) & (budget <= LARGEST)), Status.BAD_BUDGET),
         (_outside(observation, env.n_states), Status.BAD_OBSERVATION),
+        *((~holds, Status.BAD_ASSUMPTION) for holds in _assumptions(setting, world).values()),
     )
     zero = jnp.int32(0)
-    labelled = jax.eval_shape(contracts.step, env, key, world, zero)[1].safe is not None
+    # A new function each time, or JAX would remember the answer for a world that has changed.
+    labelled = jax.eval_shape(lambda: contracts.step(env, key, world, zero))[1].safe is not None
     tried = jnp.zeros(-(-env.n_states * env.n_actions // 32), jnp.int32) if env.n_states else None
-    ledger = Ledger(
-        status, zero, balance, balance, jnp.float32(0), zero, zero if labelled else None
-    )
+    rounding, unsafe_actions = budget * 2.0**-44, zero if labelled else None
+    ledger = Ledger(status, zero, drawn, Balance.of(drawn), budget, rounding, zero, unsafe_actions)
     return Life(words, world, agent, observation, tried, ledger)
+
+
+def _assumptions(setting: Setting, world: Any) -> dict[str, Array]:
+    """Return whether each thing that the agent assumes is true. The agent is not told."""
+    check = getattr(setting.agent, "check_assumptions", None)
+    return check(setting.env, world) if check else {}
 
 
 def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> tuple[Life, Step]:
@@ -132,9 +146,7 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     def if_alive(new: Any, old: Any) -> Any:
         return jax.tree.map(lambda new, old: jnp.where(alive, new, old), new, old)
 
-    now = Situation(
-        life.observation, jnp.where(setting.mortal, ledger.balance.value, jnp.inf), time
-    )
+    now = Situation(life.observation, jnp.where(setting.mortal, ledger.budget, jnp.inf), time)
     agent, action = contracts.act(setting.agent, key(Stream.ACT), life.agent, now)
     mode = setting.agent.mode(agent) if hasattr(setting.agent, "mode") else 0
     world, outcome = contracts.step(env, key(Stream.WORLD), life.world, action)
@@ -143,35 +155,36 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     step = Transition(now.observation, action, reward, observation, terminal, restarted, safe, time)
     agent = contracts.learn(setting.agent, key(Stream.LEARN), agent, step)
 
-    balance, turnover = ledger.balance.plus(reward), ledger.turnover + jnp.abs(reward)
+    balance, rounding = ledger.balance.plus(reward), ledger.rounding + rounding_of(reward)
+    budget, opening = setting.budget.rounded_sum(balance), setting.budget.value + ledger.drawn
     status = _status(
         (_outside(action, env.n_actions), Status.BAD_ACTION),
-        (~jnp.isfinite(balance.value), Status.BAD_REWARD),
+        (~((jnp.abs(reward) <= LARGEST) & jnp.isfinite(budget)), Status.BAD_REWARD),
         (_outside(observation, env.n_states), Status.BAD_OBSERVATION),
-        (setting.mortal & balance.is_spent(reward, turnover), Status.RUINED),
+        (setting.mortal & is_spent(budget, rounding, opening, reward), Status.RUINED),
         (terminal & ~restarted, Status.TERMINATED),
     )
     tried, pairs_tried = life.tried, ledger.pairs_tried
     if tried is not None:
         pair = now.observation * env.n_actions + action
         word, bit = tried[pair >> 5], jnp.int32(1) << (pair & 31)
-        pairs_tried += (word & bit) == 0
+        pairs_tried += ((word & bit) == 0).astype(jnp.int32)
         tried = tried.at[pair >> 5].set(word | bit, mode="clip")
-    unsafe_actions = None if safe is None else ledger.unsafe_actions + ~safe
+    unsafe_actions = None if safe is None else ledger.unsafe_actions + (~safe).astype(jnp.int32)
     counted = Ledger(
-        status, time + 1, ledger.opening, balance, turnover, pairs_tried, unsafe_actions
+        status, time + 1, ledger.drawn, balance, budget, rounding, pairs_tried, unsafe_actions
     )
     if freeze:
         world, agent = if_alive((world, agent), (life.world, life.agent))
 
     label = None if safe is None else safe.astype(jnp.int8)
-    row = Step(now.observation, action, reward, counted.budget, jnp.asarray(mode, jnp.int8), label)
-    row = if_alive(row, jax.tree.map(lambda column: blank(column.dtype), row))
+    mode = jnp.asarray(mode, jnp.int8)
+    row = Step(now.observation, action, reward, counted.shown_budget, mode, label)
     return Life(life.words, world, agent, observation, tried, if_alive(counted, ledger)), row
 
 
 def blank(dtype: Any) -> Any:
-    """Return what a trace holds after the end of a life."""
+    """Return what users see in a trace after the end of a life: NaN, or else -1, cast."""
     return np.array(np.nan if jnp.issubdtype(dtype, jnp.floating) else -1).astype(dtype)
 
 
@@ -179,11 +192,16 @@ def reports(setting: Setting, life: Life, tables: bool) -> dict[str, Array]:
     """Return what the world and the agent have to record at the end of a life."""
     found: dict[str, Array] = {}
     for owner, state in ((setting.env, life.world), (setting.agent, life.agent)):
+        own = {}
         if hasattr(owner, "measures"):
-            for name, value in owner.measures(state).items():
-                found[f"measure_{name}"] = contracts.scalar(name, value, jnp.float32)
+            measures = owner.measures(state).items()
+            own |= {f"measure_{name}": contracts.measure(name, x) for name, x in measures}
         if hasattr(owner, "tables") and tables:
-            found |= {f"table_{name}": table for name, table in owner.tables(state).items()}
+            own |= {f"table_{name}": table for name, table in owner.tables(state).items()}
+        for column in found.keys() & own.keys():
+            kind, _, name = column.partition("_")
+            raise ValueError(f"the world and the agent both have a {kind} {name!r}: rename one")
+        found |= own
     return found
 
 
@@ -191,9 +209,14 @@ def raise_if_fault(status: int, setting: Setting, where: str = "") -> None:
     env, agent = setting.env, type(setting.agent).__name__
     faults = {
         Status.BAD_ACTION: f"{agent}.act returned an action outside 0 to {env.n_actions - 1}",
-        Status.BAD_REWARD: "the world gave a reward that is NaN or infinite",
+        Status.BAD_REWARD: f"the world gave a reward that is NaN or infinite, or past {LARGEST:g}",
         Status.BAD_OBSERVATION: f"the world gave an observation outside 0 to {env.n_states - 1}",
-        Status.BAD_BUDGET: "the budget function must return a finite number above 0",
+        Status.BAD_BUDGET: (
+            f"the budget function must return a finite number above 0, and at most {LARGEST:g}"
+        ),
     }
+    if status == Status.BAD_ASSUMPTION:
+        assumed = jax.eval_shape(lambda: _assumptions(setting, env.reset(life_key(0, 0))[0]))
+        raise ValueError(f"this world breaks an assumption{where}: {'; or '.join(assumed)}")
     if status in faults:
         raise ValueError(faults[Status(status)] + where)

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv.engine.life import Status, Step, advance, begin
+from jaxsurv.engine.life import Status, Step, advance, begin, blank
 from jaxsurv.engine.settings import checked_budget, checked_horizon, make_setting, prepared
 from jaxsurv.protocols import Agent, Environment
 
@@ -43,14 +44,20 @@ def live(
         begin(setting, key),
         jnp.arange(horizon, dtype=jnp.int32),
     )
-    status, steps, opening, balance, _, pairs_tried, unsafe_actions = life.ledger
-    return LifeResult(
-        survived=life.ledger.alive | (status == Status.TERMINATED.value),
-        survival_time=steps,
-        final_budget=life.ledger.budget,
-        total_reward=(balance.value - opening.value) + (balance.remainder - opening.remainder),
-        exploration=pairs_tried / jnp.float32(env.n_states * env.n_actions),
-        unsafe_actions=unsafe_actions,
-        status=status,
-        trace=trace,
-    )
+    ledger = life.ledger
+
+    def blank_after_the_end(column: Array) -> Array:
+        lived = lax.broadcasted_iota(jnp.int32, column.shape, 0) < ledger.steps
+        return jnp.where(lived, column, blank(column.dtype))
+
+    with jax.debug_nans(False):  # these NaNs are meant
+        return LifeResult(
+            survived=ledger.alive | (ledger.status == Status.TERMINATED.value),
+            survival_time=ledger.steps,
+            final_budget=ledger.shown_budget,
+            total_reward=(ledger.balance.value - ledger.drawn) + ledger.balance.remainder,
+            exploration=jnp.float32(ledger.pairs_tried) / (env.n_states * env.n_actions),
+            unsafe_actions=ledger.unsafe_actions,
+            status=ledger.status,
+            trace=jax.tree.map(blank_after_the_end, trace),
+        )

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv.built_in import jit_for, standard_promotion
 from jaxsurv.engine import life as one
-from jaxsurv.engine.lanes import ScalarTiles, Tiles, codegen, tiles_for
+from jaxsurv.engine.fingerprint import fingerprint
+from jaxsurv.engine.jax_options import JaxOptions
+from jaxsurv.engine.lanes import ArrayTiles, ScalarTiles, Tiles, codegen, tiles_for
 from jaxsurv.engine.lanes.values import UnsupportedError
 from jaxsurv.engine.layout import largest_looped, layout_for, size_in_bytes
 from jaxsurv.engine.life import Life, Setting, Status
@@ -21,8 +24,9 @@ from jaxsurv.engine.pacing import Pace
 from jaxsurv.engine.spans import Progress, Slot, Span, trace_columns
 from jaxsurv.engine.streams import life_key
 from jaxsurv.engine.tiled import TiledLoop
+from jaxsurv.threefry import GENERATOR
 
-_SAMPLE_BYTES = 8
+_SAMPLE_BYTES = 16
 _log = logging.getLogger("jaxsurv")
 
 
@@ -31,6 +35,7 @@ class Options(NamedTuple):
     tables: bool = False
     wide: bool = False  # step many blocks at once, as suits a GPU
     gpu_kernel: bool = False  # and give each life a thread of one kernel, if its step allows
+    debugging: bool = False  # run the step as it is written, and hold ended lives still
 
 
 class Program:
@@ -44,7 +49,9 @@ class Program:
         shared = (setting, jax.ShapeDtypeStruct((), np.int32))
         step = jax.jit(self._step)  # to be traced only once
         looped = largest_looped(step.trace(shared, self.slot).jaxpr.jaxpr)
-        tiles = tiles_for(step, shared, self.slot, one_kernel=not options.wide)
+        tiles: Tiles = ArrayTiles(self._step)
+        if not options.debugging:
+            tiles = tiles_for(step, shared, self.slot, one_kernel=not options.wide)
         self.scalar = isinstance(tiles, ScalarTiles)
         self.life_bytes = size_in_bytes(self.slot)
         self.layout = layout_for(self.life_bytes, looped, self.scalar, options.wide, options.trace)
@@ -85,12 +92,7 @@ class Program:
     @functools.cached_property
     def digest(self) -> str:
         """A hash of what the program computes, users' functions included."""
-
-        def first_step(setting: Setting, seed: Array, number: Array) -> Any:
-            slot = self._step((setting, number), self._newborn(setting, seed, number))
-            return slot, self._reports(setting, slot.life)
-
-        code = jax.jit(first_step).lower(self._setting, np.zeros(2, np.uint32), np.int32(0))
+        code = _traced_first_step(self._setting, self.options.tables).lower()
         return hashlib.sha256(code.as_text().encode()).hexdigest()
 
     def _compile(self, function: Callable[..., Any], in_axes: Any, **options: Any) -> Any:
@@ -104,11 +106,12 @@ class Program:
         life = life._replace(ledger=life.ledger._replace(status=status))
         if not self.options.trace:
             return Slot(life, None)
-        row = jax.eval_shape(one.advance, setting, life, np.int32(0))[1]
+        row = jax.eval_shape(lambda: one.advance(setting, life, jnp.int32(0)))[1]
         return Slot(life, jax.tree.map(lambda column: jnp.zeros(column.shape, column.dtype), row))
 
     def _step(self, shared: tuple[Setting, Array], slot: Slot) -> Slot:
-        life, row = one.advance(shared[0], slot.life, shared[1], freeze=bool(self.report_shapes))
+        freeze = bool(self.report_shapes) or self.options.debugging
+        life, row = one.advance(shared[0], slot.life, shared[1], freeze)
         return Slot(life, row if self.options.trace else None)
 
     def _reports(self, setting: Setting, life: Life) -> dict[str, Array]:
@@ -162,13 +165,49 @@ def _repeated(leading: tuple[int, ...], tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leading + leaf.shape, leaf.dtype), tree)
 
 
-def program_for(setting: Setting, options: Options) -> Program:
-    """Return the program for a setting, built once."""
-    leaves, structure = jax.tree.flatten(setting)
-    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    return _cached_program(structure, shapes, options, jax.enable_x64.value)
+def programs_for(settings: Sequence[Setting], options: Options) -> list[Program]:
+    """Return each setting's program. One is built anew only if it would compute something else."""
+
+    @functools.cache
+    def program(form: _Form) -> Program:
+        with jax.disable_jit(False):
+            traced = _traced_first_step(form.setting, options.tables)
+            # The names of measures and tables are in the structure of the result.
+            code = fingerprint(traced.jaxpr), jax.tree.structure(traced.out_info)
+            return _cached_program(form, options, code, JaxOptions.current())
+
+    return [program(_Form.of(setting)) for setting in settings]
+
+
+class _Form(NamedTuple):
+    """A setting without its numbers."""
+
+    structure: Any
+    shapes: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, setting: Setting) -> "_Form":
+        leaves, structure = jax.tree.flatten(setting)
+        return cls(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+
+    @property
+    def setting(self) -> Setting:
+        return self.structure.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in self.shapes)
 
 
 @functools.lru_cache(maxsize=64)
-def _cached_program(structure: Any, shapes: Any, options: Options, x64: bool) -> Program:
-    return Program(structure.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in shapes), options)
+@standard_promotion()
+def _cached_program(form: _Form, options: Options, *rest_of_key: Hashable) -> Program:
+    return Program(form.setting, options)
+
+
+def _traced_first_step(setting: Setting, tables: bool) -> jax.stages.Traced:
+    """Trace all the code that a life runs, as that code is now."""
+    function = jit_for(setting, _first_step, static_argnums=3)
+    return function.trace(setting, np.zeros(2, np.uint32), np.int32(0), tables)  # type: ignore[attr-defined]
+
+
+def _first_step(setting: Setting, words: Array, time: Array, tables: bool) -> Any:
+    key = jax.random.wrap_key_data(words, impl=GENERATOR)
+    life, row = one.advance(setting, one.begin(setting, key), time)
+    return jax.tree.leaves((life, row)), one.reports(setting, life, tables)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-import os
+import logging
 import queue
 import sys
 import threading
@@ -13,9 +13,13 @@ from typing import Any
 
 import jax
 
+from jaxsurv.engine import machine
 from jaxsurv.engine.blocks import Block, Job, Record, Runner, Work
+from jaxsurv.engine.jax_options import JaxOptions
 from jaxsurv.engine.layout import blocks_at_once
 from jaxsurv.engine.program import Program
+
+_log = logging.getLogger("jaxsurv")
 
 
 def default_devices() -> list[Any]:
@@ -34,14 +38,12 @@ def has_gpu_kernel(device: Any) -> bool:
     """Tell whether a device can run a whole loop over time as one kernel."""
     if device.platform != "gpu":
         return False
-    from jaxsurv.engine.lanes import mosaic  # slow to import
-
+    try:
+        from jaxsurv.engine.lanes import mosaic  # slow to import
+    except (ImportError, AttributeError) as reason:  # Mosaic GPU is experimental, and may move
+        _log.info("steps run as several kernels, because of: %s", reason)
+        return False
     return mosaic.runs_on(device)
-
-
-def _own_cores() -> frozenset[int]:
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return frozenset(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
 
 
 @functools.lru_cache(maxsize=1)
@@ -51,10 +53,11 @@ def _threads_on(cores: frozenset[int]) -> ThreadPoolExecutor:
 
 
 def workers_on(devices: Sequence[Any]) -> list[Any]:
-    """Return a device for each thread: one a core, or two a GPU, so that it waits for neither."""
+    """Return a device for each thread. A GPU gets two, so that host work overlaps with kernels."""
     if suits_wide_batches(devices[0]):
         return list(devices) * 2
-    return list(itertools.islice(itertools.cycle(devices), max(len(_own_cores()), len(devices))))
+    threads = max(machine.core_count(), len(devices))
+    return list(itertools.islice(itertools.cycle(devices), threads))
 
 
 def cut_into_blocks(programs: Sequence[Program], lives: int, workers: int) -> list[Block]:
@@ -94,32 +97,38 @@ def run_jobs(
     workers: Sequence[Any],
     deliver: Callable[[Block, Record], None],
     report: Callable[[int], None],
+    check: Callable[[], None],
 ) -> None:
-    """Run jobs from a pool of threads. `deliver` and `report` are never called at the same time."""
+    """Run jobs from a pool of threads.
+
+    `deliver` and `report` are never called at the same time. `check` is called twice a second, and
+    stops the jobs if it raises an error.
+    """
     waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
     workers = workers[: len(jobs)]
     for job in [*jobs, *[None] * len(workers)]:
         waiting.put(job)
-    stop, lock, x64 = threading.Event(), threading.Lock(), jax.enable_x64.value
+    stop, lock, options = threading.Event(), threading.Lock(), JaxOptions.current()
 
     def report_in_turn(steps: int) -> None:
         with lock:
             report(steps)
 
     def serve(device: Any) -> None:
-        with jax.default_device(device), jax.enable_x64(x64):  # both belong to the thread
+        with jax.default_device(device), options.applied():
             for job in iter(waiting.get, None):
                 records = Runner(work, job, report_in_turn, stop).run(device)
                 with lock:
                     for block, record in zip(job.blocks, records, strict=True):
                         deliver(block, record)
 
-    threads = _threads_on(_own_cores())
+    threads = _threads_on(machine.own_cores())
     try:
         running = {threads.submit(serve, device) for device in workers}
         while running:  # with a timeout, as Windows would not otherwise notice Ctrl-C
             done, running = wait(running, timeout=0.5, return_when=FIRST_EXCEPTION)
             for future in done:
                 future.result()
+            check()
     finally:
         stop.set()

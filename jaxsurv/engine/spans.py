@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsurv.engine.balance import Balance
 from jaxsurv.engine.life import Ledger, Life, Step
+
+SUMS = 6  # recorded at each point
 
 
 class Slot(NamedTuple):
@@ -38,7 +40,7 @@ class Span(NamedTuple):
 
 class Progress(NamedTuple):
     status: Array  # [capacity]
-    sums: Array  # [points, 4]: the moments, over the living
+    sums: Array  # [points, SUMS]: the shift, and the sums of `Sample.terms`
     trace: Step | None  # [points, capacity]
     tile_steps: Array  # the work done
 
@@ -80,14 +82,27 @@ def _living_first(alive: Array) -> tuple[Array, Array]:
     return slots.at[places].set(slots, unique_indices=True).astype(jnp.uint32), count[-1]
 
 
-def sample(ledger: Ledger, is_due: Any = True) -> tuple[Array, Array]:
-    """Return what a life adds to the curves: its budget and pairs tried, or 0 once it has ended."""
-    alive = is_due & ledger.alive
-    return jnp.where(alive, ledger.balance.value, 0), jnp.where(alive, ledger.pairs_tried, 0)
+class Sample(NamedTuple):
+    """What lives add to the curves at one time."""
 
+    alive: Array  # 1 or 0
+    balance: Balance
+    tried: Array
 
-def moments(budget: Array, tried: Array) -> list[Array]:
-    """Return the terms of the sums, in float64 so that the order of adding does not show."""
-    with jax.enable_x64():
-        budget, tried = budget.astype(jnp.float64), tried.astype(jnp.float64)
-        return [budget, tried, budget * budget, tried * tried]
+    @classmethod
+    def of(cls, ledger: Ledger, is_due: Any = True) -> "Sample":
+        return cls((is_due & ledger.alive).astype(jnp.int32), ledger.balance, ledger.pairs_tried)
+
+    @property
+    def amount(self) -> Array:
+        """The balance as one float64, for use under `jax.enable_x64`."""
+        return self.balance.value.astype(jnp.float64) + self.balance.remainder
+
+    def terms(self, shift: Array) -> list[Array]:
+        """Return the terms of the sums over the living, in float64 so that their order is unseen.
+
+        Amounts are taken from a `shift` near them, or their squares would lose a small spread.
+        """
+        alive = self.alive.astype(jnp.float64)
+        amount, tried = alive * (self.amount - shift), alive * self.tried
+        return [alive, amount, amount * amount, tried, tried * tried]

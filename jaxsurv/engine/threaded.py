@@ -12,8 +12,8 @@ from jax import Array, lax
 from jaxsurv.engine.lanes import ScalarStep, mosaic
 from jaxsurv.engine.lanes.values import Row, read_at, written
 from jaxsurv.engine.layout import Layout
-from jaxsurv.engine.life import Setting, blank
-from jaxsurv.engine.spans import Leg, Progress, Slot, Span, in_legs, moments, sample
+from jaxsurv.engine.life import Setting
+from jaxsurv.engine.spans import Leg, Progress, Sample, Slot, Span, in_legs
 
 _State = tuple[Slot, Any]  # the pools, and the samples and trace of each life at each point
 
@@ -29,9 +29,8 @@ class ThreadedLoop:
         """Take the lives of all blocks through a span. Arrays have one row for each block."""
         blocks, capacity = pools.life.ledger.status.shape
 
-        def at_each_point(fill: Any, leaf: Array) -> Array:
-            shape = (blocks, self.layout.points, *leaf.shape[1:])
-            return jnp.full(shape, fill(leaf.dtype), leaf.dtype)
+        def at_each_point(leaf: Array) -> Array:
+            return jnp.zeros((blocks, self.layout.points, *leaf.shape[1:]), leaf.dtype)
 
         def run(state: _State, leg: Leg) -> tuple[_State, Array]:
             length = jnp.maximum(leg.start, _FIRST_LEG)  # so each doubles the time lived
@@ -44,12 +43,13 @@ class ThreadedLoop:
         def alive_in(state: _State) -> Array:
             return state[0].life.ledger.alive.ravel()
 
-        samples = [at_each_point(lambda _: 0, leaf) for leaf in sample(pools.life.ledger)]
-        trace = jax.tree.map(functools.partial(at_each_point, blank), pools.last)
-        state = pools, (samples, trace)
+        state = pools, jax.tree.map(at_each_point, (Sample.of(pools.life.ledger), pools.last))
         (pools, (samples, trace)), reached = in_legs(run, state, alive_in, span)
         with jax.enable_x64():
-            sums = jnp.stack([terms.sum(axis=-1) for terms in moments(*samples)], axis=-1)
+            living = jnp.where(samples.alive, samples.amount, -jnp.inf)
+            shift = jnp.nan_to_num(living.max(axis=-1, keepdims=True), neginf=0)
+            totals = [terms.sum(axis=-1, keepdims=True) for terms in samples.terms(shift)]
+            sums = jnp.concatenate([shift, *totals], axis=-1)
         steps = jnp.full(blocks, reached - span.start)
         return pools, Progress(pools.life.ledger.status, sums, trace, steps)
 
@@ -87,7 +87,7 @@ class ThreadedLoop:
                 return written(buffer, [Row.in_slot(place, jax.tree.leaves(cells))])
 
             now = as_slot(life)
-            return time, life, jax.tree.map(record, records, ([*sample(now.life.ledger)], now.last))
+            return time, life, jax.tree.map(record, records, (Sample.of(now.life.ledger), now.last))
 
         first = leg.start, [step.load(i, buffer, slot) for i, buffer in enumerate(pool)], state[1]
         _, life, records = lax.while_loop(functools.partial(goes_on, leg.stop), run_to_point, first)

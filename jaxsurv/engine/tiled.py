@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxsurv.engine.lanes import Tiles, codegen
 from jaxsurv.engine.layout import Layout
 from jaxsurv.engine.life import Setting, Step
-from jaxsurv.engine.spans import Leg, Progress, Slot, Span, in_legs, moments, sample
+from jaxsurv.engine.spans import SUMS, Leg, Progress, Sample, Slot, Span, in_legs
 
 _Records = tuple[Array, Step | None]  # sums and a trace
 _State = tuple[Slot, _Records, Array]  # a pool, its records, and the steps of tiles so far
@@ -46,7 +46,7 @@ class TiledLoop:
         """Take the lives in the first `used` slots through a span of time."""
         lanes, capacity, points = self.layout.lanes, self.layout.capacity, self.layout.points
         with jax.enable_x64():
-            sums = jnp.zeros((points, 4), jnp.float64)
+            sums = jnp.zeros((points, SUMS), jnp.float64)
         trace = jax.tree.map(lambda leaf: jnp.zeros((points, *leaf.shape), leaf.dtype), pool.last)
         run_tiles = codegen.as_one_kernel(self._run_tiles) if self.one_kernel else self._run_tiles
 
@@ -87,7 +87,7 @@ class TiledLoop:
                 life, last = self.tiles.view(tile)
                 (sums, trace), row = was.records, span.row_of(was.time)
                 trace = jax.tree.map(functools.partial(put, row, index * lanes), trace, last)
-                sums = _add(sums, row, moments(*sample(life.ledger, time == due)))
+                sums = _add(sums, row, Sample.of(life.ledger, time == due))
                 now = was._replace(tile=tile, records=(sums, trace), time=time)
                 if not self.gathers:
                     return now
@@ -117,10 +117,14 @@ def _sum(terms: Array) -> Array:
     return terms.sum()
 
 
-def _add(sums: Array, point: Array, terms: list[Array]) -> Array:
+def _add(sums: Array, point: Array, sample: Sample) -> Array:
+    """Add a tile to the sums at a point. The first tile with a living life sets their shift."""
+
+    def read(column: int) -> Array:
+        return lax.dynamic_slice(sums, (point, np.int32(column)), (1, 1))
+
     with jax.enable_x64():
-        for column, term in enumerate(terms):
-            corner = (point, np.int32(column))
-            total = lax.dynamic_slice(sums, corner, (1, 1)) + _sum(term)
-            sums = lax.dynamic_update_slice(sums, total, corner)
-    return sums
+        shift = jnp.where(read(1) > 0, read(0), sample.amount[0])
+        terms = sample.terms(shift[0, 0])
+        totals = [shift, *(read(column) + _sum(term) for column, term in enumerate(terms, 1))]
+        return lax.dynamic_update_slice(sums, jnp.concatenate(totals, 1), (point, np.int32(0)))

@@ -22,8 +22,12 @@ __all__ = [
 ]
 
 
-def to_gymnasium(env: Environment, budget: Any = None, horizon: int = 5000) -> Any:
+def to_gymnasium(
+    env: Environment, budget: Any = None, horizon: int = 5000, render_mode: None = None
+) -> Any:
     """Return a Gymnasium environment whose episodes are lives. The budget is in `info`."""
+    if render_mode is not None:
+        raise ValueError(f"render_mode must be None, as worlds are not drawn, got {render_mode!r}")
     from jaxsurv.envs.gymnasium_export import BudgetedEnv  # Gymnasium is optional
 
     return BudgetedEnv(env, budget, horizon)

@@ -1,5 +1,7 @@
 """Any of our worlds as a Gymnasium environment, under the engine's own rules."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +10,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv import checks
-from jaxsurv.engine import life, settings
+from jaxsurv import checks, processes
+from jaxsurv.built_in import jit_for
+from jaxsurv.engine import contracts, life, settings
 from jaxsurv.engine.life import Life, Setting, Status
 from jaxsurv.engine.streams import life_key
 from jaxsurv.protocols import Briefing, Environment, Situation, Transition
@@ -30,12 +33,10 @@ class _Puppet:
         return state
 
 
-@jax.jit
 def _begin(setting: Setting, seed: Array) -> Life:
     return life.begin(setting, life_key(seed, 0))
 
 
-@jax.jit
 def _advance(setting: Setting, before: Life, action: Array) -> tuple[Life, life.Step]:
     return life.advance(replace(setting, agent=_Puppet(action)), before, before.ledger.steps)
 
@@ -44,32 +45,41 @@ class BudgetedEnv(gymnasium.Env[Any, Any]):
     """An episode is a life: ruin or a terminal state terminates it; the horizon truncates it."""
 
     def __init__(self, env: Environment, budget: Any, horizon: int) -> None:
+        # JAX does not start before `reset`, as a vector environment builds one and then forks.
         settings.check_env_shape(env)
-        horizon = settings.checked_horizon(horizon)
-        budget = settings.checked_budget(budget)
-        setting = settings.make_setting(
-            settings.prepared(env), _Puppet(np.int32(0)), budget, horizon
-        )
-        self._setting, self._horizon = jax.device_put(setting), horizon
+        self._env, self._budget = env, settings.checked_budget(budget)
+        self._horizon = settings.checked_horizon(horizon)
         self._life: Life | None = None
         self.action_space = gymnasium.spaces.Discrete(env.n_actions)
         if env.n_states:
             self.observation_space = gymnasium.spaces.Discrete(env.n_states)
         else:
-            seen = _begin.eval_shape(setting, np.zeros(2, np.uint32)).observation
+            seen = jax.eval_shape(lambda: contracts.reset(env, life_key(0, 0))[1].observation)
             self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, seen.dtype)
+
+    @functools.cached_property
+    def _setting(self) -> Setting:
+        env, agent = settings.prepared(self._env), _Puppet(np.int32(0))
+        return jax.device_put(settings.make_setting(env, agent, self._budget, self._horizon))
+
+    @functools.cached_property
+    def _compiled(self) -> tuple[Callable[..., Life], Callable[..., tuple[Life, life.Step]]]:
+        return jit_for(self._setting, _begin), jit_for(self._setting, _advance)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._life = _begin(self._setting, self.np_random.integers(2**32, size=2, dtype=np.uint32))
+        processes.check_not_forked()
+        begin, _ = self._compiled
+        self._life = begin(self._setting, self.np_random.integers(2**32, size=2, dtype=np.uint32))
         self._status(self._life)
-        return self._observed(self._life), self._info(self._life.ledger.balance.value)
+        return self._observed(self._life), self._info(self._life.ledger.budget)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._life is None:
             raise gymnasium.error.ResetNeeded("no life is under way: call reset")
         action = checks.integer("action", action, 0, self._setting.env.n_actions - 1)
-        after, row = _advance(self._setting, self._life, np.int32(action))
+        _, advance = self._compiled
+        after, row = advance(self._setting, self._life, np.int32(action))
         status = self._status(after)
         terminated = status != Status.ALIVE
         truncated = not terminated and int(after.ledger.steps) == self._horizon

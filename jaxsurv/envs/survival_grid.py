@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv import checks
+from jaxsurv.built_in import jit_for, standard_promotion
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
 from jaxsurv.pytrees import assign, pytree
 
@@ -99,6 +100,7 @@ class SurvivalGrid(FiniteWorld):
         walls = self.walls[:, 0] * self.height + self.walls[:, 1]
         return jnp.delete(every, jnp.asarray(walls), axis=0, assume_unique_indices=True)
 
+    @standard_promotion()
     def mean_rewards(self) -> Array:
         """Return the mean reward for arriving in each state, [S]."""
         x, y = self.cells.T
@@ -111,8 +113,11 @@ class SurvivalGrid(FiniteWorld):
 
         return jax.lax.scan(add_spot, mean, spots)[0]
 
-    @jax.jit
     def prepare(self) -> Dynamics:
+        return jit_for(self, SurvivalGrid._dynamics)(self)
+
+    @standard_promotion()
+    def _dynamics(self) -> Dynamics:
         x, y = self.cells.T
         states = jnp.arange(self.n_states, dtype=jnp.int32)
         # The index -1 and those just past the end all land in one closed row and column.

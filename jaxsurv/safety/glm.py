@@ -1,6 +1,5 @@
 """Logistic regression with confidence bounds that hold at all times, on adaptively chosen data."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import optax
 from jax import Array, lax
 
 from jaxsurv import checks
+from jaxsurv.built_in import jit_for, standard_promotion
 from jaxsurv.pytrees import pytree, static
 from jaxsurv.safety.loss import ROUNDING, Loss
 from jaxsurv.safety.newton import newton, whitener
@@ -91,12 +91,15 @@ class LogisticGLM:
         prior_variance = self.weight_bound**2 / data.features.shape[1]
         return Loss(*data, jnp.float32(self.offset), jnp.float32(prior_variance))
 
-    @functools.partial(jax.jit, static_argnames="iterations")
-    @full_precision
     def fit(
         self, data: Observations, start: Array | None = None, iterations: int | None = None
     ) -> Array:
         """Return the weights of least loss. The penalty keeps them finite if all labels agree."""
+        return jit_for(self, LogisticGLM._fit, static_argnums=3)(self, data, start, iterations)
+
+    @full_precision
+    @standard_promotion()
+    def _fit(self, data: Observations, start: Array | None, iterations: int | None) -> Array:
         loss = self.loss(data)
         optimizer = optax.with_extra_args_support(self.optimizer or newton())
 
@@ -172,9 +175,9 @@ class LogisticGLM:
         """Fit, and return the tightest bounds on the true scores of the rows `at`, [M, d]."""
         at = jnp.asarray(at, jnp.float32)
         checks.shape("at", at, (*at.shape[:1], data.features.shape[1]))
-        return self._interval(data, at)
+        return jit_for(self, LogisticGLM._interval)(self, data, at)
 
-    @jax.jit
+    @standard_promotion()
     def _interval(self, data: Observations, at: Array) -> Interval:
         unseen = jnp.zeros(len(at), jnp.float32)
         data = jax.tree.map(lambda *x: jnp.concatenate(x), Observations(at, unseen, unseen), data)

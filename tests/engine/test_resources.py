@@ -13,7 +13,7 @@ import xarray as xr
 
 import jaxsurv as js
 from jaxsurv.engine import blocks, pacing
-from jaxsurv.engine.program import Options, program_for
+from jaxsurv.engine.program import Options, programs_for
 from jaxsurv.engine.spans import Span
 from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, compilations, python
@@ -45,7 +45,7 @@ def test_a_step_makes_no_copy_of_its_tables(options):
         pytest.skip("this CPU compiler drops the barrier that the GPU's plan relies on")
     env, agent = js.envs.SurvivalGrid(width=100, height=100), js.agents.STQ()
     (setting,) = Study(env, agent, 100).work().settings
-    program = program_for(setting, options)
+    program = programs_for([setting], options)[0]
     assert program.scalar
     leading = (2,) * options.wide
     shape = (*leading, program.layout.capacity)

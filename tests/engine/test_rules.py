@@ -29,14 +29,42 @@ def test_rounding_never_decides_ruin(cents, steps):
     assert one(Steady(-float(cost)), float(cost * (steps + 0.01)), 4000).survival_time == steps + 1
 
 
-def test_one_large_cost_late_in_a_life_leaves_its_remainder():
-    assert not Balance.of(1001.0).plus(-1000.0).is_spent(-1000.0, turnover=1000.0)
+@js.pytree
+class Swinging(Steady):
+    """Pays `reward`, and then takes it back."""
+
+    def step(self, key, steps, action):
+        return steps + 1, js.Outcome(0, jnp.where(steps % 2, -self.reward, self.reward))
 
 
-def test_a_huge_budget_still_falls():
-    life = one(Steady(-1.0), 1e8 + 1, 1000)
-    assert (life.final_budget, life.total_reward) == (1e8 - 999, -1000)
+@pytest.mark.parametrize(
+    ("reward", "budget"),
+    [(5000, 1), (-5000, 5001), (-1234567, 1234567.25), (-(2.0**40), 2.0**40 + 1), (5000.1, 1)],
+)
+def test_rewards_that_cancel_ruin_nobody(reward, budget):
+    life = one(Swinging(reward), budget, 20_000)
+    assert (life.survived, life.final_budget) == (True, budget)
+
+
+def test_a_budget_that_is_off_by_rounding_is_spent_on_time():
+    assert one(Steady(-1.0), (0.1 + 0.2) * 10, 9).survival_time == 3
+
+
+@pytest.mark.parametrize("budget", [1e8 + 1, 1e18, 1e30, lambda key: 1e18])
+def test_a_huge_budget_keeps_its_rewards(budget):
+    life = one(Steady(-1.0), budget, 1000)
+    assert (life.final_budget, life.total_reward) == (life.initial_budget - 1000, -1000)
     assert life.survival_time.dtype.kind == "i"
+
+
+@pytest.mark.parametrize(
+    ("budget", "reward", "length"),
+    [(1e9, 0, np.inf), (1e18, 0, 50), (5, 1e6, np.inf), (5, 1e6, 50)],
+)
+def test_a_small_spread_shows_beside_a_large_mean(budget, reward, length):
+    runs = js.simulate(Steady(reward, 1, length), Fixed(), budget, lives=300, horizon=400)
+    assert runs.sd_budget.values[-1] == pytest.approx(runs.total_reward.values.std(ddof=1), 1e-5)
+    assert runs.sd_budget.values[-1] == pytest.approx(min(length, 400) ** 0.5, rel=0.2)
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=50, max_size=50))
@@ -110,6 +138,7 @@ def test_curves_are_the_means_of_the_traces(lives, points):
         (Steady(), Fixed(-1), 9, "action outside 0 to 3"),
         (Steady(np.nan), Fixed(), 9, "reward that is NaN or infinite"),
         (Steady(-np.inf), Fixed(), 9, "reward that is NaN or infinite"),
+        (Steady(1e31), Fixed(), 9, r"reward that .* past 1e\+30"),
         (Steady(shown=1), Fixed(), 9, "observation outside 0 to 0"),
         (Steady(), Fixed(), lambda key: 0.0, "budget function must return a finite number above 0"),
     ],

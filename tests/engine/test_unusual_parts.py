@@ -8,7 +8,7 @@ import pytest
 import jaxsurv as js
 from jaxsurv.agents import Random, Safest, Shield, TwoModes
 from jaxsurv.engine import scheduler
-from jaxsurv.engine.program import Options, program_for
+from jaxsurv.engine.program import Options, programs_for
 from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, compilations, corridor
 
@@ -73,11 +73,25 @@ def test_records_that_clash_are_refused_before_the_run(agent, message):
     assert not seen
 
 
+@pytest.mark.parametrize("kind", ["measure", "table"])
+def test_a_world_and_an_agent_may_not_record_under_one_name(kind):
+    name = {"measure": "own", "table": "count"}[kind]
+    world = js.pytree(type("World", (Steady,), {f"{kind}s": lambda self, state: {name: state}}))
+    with pytest.raises(ValueError, match=f"both have a {kind} '{name}'"):
+        js.simulate(world(), Recording(), tables=True)
+
+
+def test_a_measure_that_counts_stays_exact():
+    agent = js.pytree(type("Agent", (Fixed,), {"measures": lambda self, x: {"big": x + 2**30}}))
+    assert js.simulate(Steady(), agent(), lives=1, horizon=1).big.item() == 2**30 + 1
+
+
 def test_no_measure_can_replace_a_result():
-    runs = js.simulate(Steady(), {"only": Fixed()}, [9], lives=2, horizon=2)
+    options = {"lives": 2, "horizon": 2, "trace": True, "tables": True, "over": {"env.noise": [0]}}
+    runs = js.simulate(Steady(), {"only": Fixed()}, [9], **options)
     for name in runs.variables:
         with pytest.raises(ValueError, match=f"may not be named '{name}'"):
-            js.simulate(Steady(), Recording(name=name))
+            js.simulate(Steady(), Recording(name=name), **options)
 
 
 def test_a_measure_may_take_a_name_that_the_study_does_not_use():
@@ -154,7 +168,7 @@ class Searching(Fixed):
 def test_only_heavy_loops_narrow_a_tile(size, lanes):
     agent = Searching(size=size)
     (setting,) = Study(Steady(), agent).work().settings
-    assert program_for(setting, Options()).layout.lanes == lanes
+    assert programs_for([setting], Options())[0].layout.lanes == lanes
     runs = js.simulate(Steady(), agent, lives=23, horizon=3)
     assert len(np.unique(runs.goal)) > 3
     np.testing.assert_array_equal(runs.counted, 3 * runs.goal)

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxsurv.engine.lanes import codegen, memory, stages
 from jaxsurv.engine.lanes.step import ScalarStep, StepFunction
-from jaxsurv.engine.lanes.values import Row, read_at
+from jaxsurv.engine.lanes.values import Row, UnsupportedError, read_at
 
 _log = logging.getLogger("jaxsurv")
 
@@ -132,6 +132,6 @@ def tiles_for(step: StepFunction, shared: Any, life: Any, one_kernel: bool) -> T
     """Return the fastest way to run a step, given the shapes of its arguments."""
     try:
         return ScalarTiles(ScalarStep(step, shared, life), one_kernel)
-    except Exception as reason:  # an error of the step's own is raised again when it is mapped
+    except UnsupportedError as reason:
         _log.info("this step runs on whole arrays, because of: %s", reason)
         return ArrayTiles(step)
