@@ -68,6 +68,20 @@ def _leaves_of(value: Any) -> list[Any]:
     return [leaf for leaf in jax.tree.leaves(value) if leaf is not value]
 
 
+def holds_code(data: Any) -> bool:
+    """Tell whether a description names a function or a class of a user's."""
+    match data:
+        case {"opaque": _}:
+            return True
+        case {"class": name} if not name.startswith("jaxsurv."):
+            return True
+        case {"dtype": _, "shape": _, "data": _}:
+            return False
+        case dict():
+            return any(map(holds_code, data.values()))
+    return isinstance(data, list) and any(map(holds_code, data))
+
+
 def rebuild(name: str, data: Any) -> Any:
     """Undo `describe`. Classes are looked up among those defined with `@pytree`, never imported."""
     match _upgraded(data):

@@ -1,6 +1,7 @@
 """The labels along a swept dimension."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -26,3 +27,17 @@ def as_printed(value: Any) -> Any:
         if math.isclose(short, value, rel_tol=error):
             return short
     return float(str(value))
+
+
+def position_of(label: Any, labels: np.ndarray) -> int | None:
+    """Find a label, though saving has changed a float32 to a float64, or a list to a tuple."""
+    if labels.dtype.kind in "biuf" and not isinstance(label, str):
+        with np.errstate(invalid="ignore"):
+            errors = np.where(labels == label, 0, np.abs(labels.astype(float) - label))
+        nearest = int(errors.argmin())
+        is_rounding = labels.dtype.kind == "f" and errors[nearest] <= 5e-7 * abs(label) < np.inf
+        return nearest if errors[nearest] == 0 or is_rounding else None
+    for spelled in (str, lambda x: re.sub(r"np\.\w+|,(?=\))|[][()]", "", str(x))):
+        if spelled(label) in (known := [spelled(x) for x in labels]):
+            return known.index(spelled(label))
+    return None

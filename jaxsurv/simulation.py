@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from jax import Array
 
-from jaxsurv.execution import run
+from jaxsurv import provenance
+from jaxsurv.engine.team import together
+from jaxsurv.execution import run, run_alone
 from jaxsurv.files import StrPath
 from jaxsurv.labels import coordinates
 from jaxsurv.protocols import Agent, Environment
@@ -60,37 +61,44 @@ def simulate(
     {'budget': 2, 'life': 500}
     """
     recording = trace, tables, regret, curve_points
-    study = Study(env, agent, budget, lives, horizon, seed, over, *recording)
-    return run(study, progress, checkpoint)
+    with together():
+        study = Study(env, agent, budget, lives, horizon, seed, over, *recording)
+        return run(study, progress, checkpoint)
 
 
-def rerun(runs: xr.Dataset, **changes: Any) -> xr.Dataset:
+def rerun(runs: xr.Dataset, *, check: bool = True, **changes: Any) -> xr.Dataset:
     """Run a result's study again, with any arguments of `simulate` changed.
 
-    Functions, such as schedules, are not stored: pass the argument that held one again.
+    Args:
+        runs: A result of one call of `simulate`, or a selection from it.
+        check: First live a few of its lives again, and refuse to go on unless its settings give
+            them. They do not after `xr.concat`, or once a class has been redefined.
+        changes: Functions, such as schedules, are not stored: pass the argument that held one.
     """
     options = {name: changes.pop(name) for name in ("progress", "checkpoint") if name in changes}
-    return run(Study.from_json(runs.attrs["settings"], **changes), **options)
+    with together():
+        study = Study.from_json(provenance.settings_of(runs), **changes)
+        origin = provenance.check_for_rerun(runs, study, changes) if check else None
+        again = run(study, **options)
+    if origin is not None and not changes:
+        provenance.warn_of_differences(runs, origin, again)
+    return again
 
 
 def replay(runs: xr.Dataset, life: int, **changes: Any) -> xr.Dataset:
     """Live one life of a result again, with its full trace and its final tables.
 
-    Only the settings still in `runs` are replayed, so select first:
-    `replay(runs.sel(agent="STQ", budget=300), life=7)`. `changes` are as for `rerun`.
+    Args:
+        runs: Only the settings still in it are replayed, so select first, as in
+            `runs.sel(agent="STQ", budget=300)`.
+        life: The number of the life. It is refused unless it comes out as it was stored.
+        changes: As for `rerun`. The check is made without them.
     """
-    changes = {"trace": True, "tables": True} | changes | {"lives": [life]}
-    study = Study.from_json(runs.attrs["settings"], **changes)
-    kept = {}
-    for name, values in study.axes.items():
-        by_label = dict(zip(coordinates(values).tolist(), values, strict=True))
-        labels = np.atleast_1d(runs[name].values).tolist() if name in runs.coords else by_label
-        kept[name] = [by_label[label] for label in labels if label in by_label] or values
-    narrowed = {"over": {name: kept[name] for name in study.over}}
-    if "agent" in kept:
-        narrowed["agent"] = {label: study.agent[label] for label in kept["agent"]}
-    if "budget" in kept:
-        narrowed["budget"] = kept["budget"]  # type: ignore[assignment]
-    again = rerun(runs, **changes | narrowed)
+    arguments = {"trace": True, "tables": True} | changes | {"lives": [life]}
+    study = Study.from_json(provenance.settings_of(runs), **arguments)
+    provenance.check_for_replay(runs, study, changes)
+    kept = provenance.still_in(runs, study)
+    labels = {name: coordinates(study.axes[name])[at] for name, at in kept.items()}
+    again = run_alone(study.narrowed(kept)).assign_coords(labels)
     chosen = [name for name in kept if name not in runs.dims and len(kept[name]) == 1]
     return again.squeeze([*chosen, "life"])

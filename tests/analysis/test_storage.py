@@ -1,11 +1,16 @@
 import csv
 import json
+import sys
 from pathlib import Path
 
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import jaxsurv as js
+from tests.helpers import Fixed, Steady, python
 
 LABELS = ["=1+1", 'a, "b"/c', "$ε$"]
 
@@ -71,3 +76,66 @@ def test_labels_stay_text_in_csv(runs, tmp_path):
     rows = list(csv.DictReader((tmp_path / "lives.csv").read_text("utf-8").splitlines()))
     assert [row["agent"] for row in rows[::6]] == ["'=1+1", *LABELS[1:]]
     assert float(rows[0]["final_budget"]) == pytest.approx(runs.final_budget[0, 0, 0])
+
+
+def test_a_table_keeps_its_index_and_its_digits(tmp_path):
+    def written(table):
+        js.export_csv(table, tmp_path / "table.csv")
+        return (tmp_path / "table.csv").read_text().splitlines()
+
+    table = pd.DataFrame({"agent": ["=a", "b"], "budget": [1.0, 2.0], 7: [1e12 + 3, 0.1]})
+    expected = ["agent,budget,7", "'=a,1,1000000000003", "b,2,0.1"]
+    assert written(table) == written(table.set_index(["agent", "budget"])) == expected
+    assert written(table[table.budget > 1]) == expected[::2]
+    assert written(table.set_index("agent")[7].astype("float32"))[2] == "b,0.1"
+    assert written(pd.DataFrame([["+1", "-2"]], ["@row"])) == ["index,0,1", "'@row,'+1,'-2"]
+    assert "'=a" in written(table.pivot(index="budget", columns="agent"))[1]
+
+
+@js.pytree
+class Unusual(Fixed):
+    scale: object = 1.0
+
+    def measures(self, state):
+        return {"loss/mean": state, "loss_mean": -state, "": 1}
+
+    def tables(self, state):
+        return {"a/b": jnp.ones((3, 2), jnp.bfloat16), "seen": jnp.ones(1, bool)}
+
+
+@pytest.mark.parametrize(
+    "scale", [-np.inf, np.array([1, np.nan]), jnp.ones(2, jnp.bfloat16), np.float16(3)]
+)
+def test_what_can_be_simulated_can_be_saved_and_run_again(tmp_path, scale):
+    runs = js.simulate(Steady(), Unusual(scale=scale), lives=2, horizon=3, tables=True)
+    json.loads(runs.settings, parse_constant=pytest.fail)
+    js.save(runs, tmp_path / "runs.nc")
+    xr.testing.assert_identical(js.load(tmp_path / "runs.nc"), runs)
+    xr.testing.assert_identical(js.rerun(runs), runs)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="files have no size limit to set")
+def test_a_full_disk_is_an_ordinary_error(runs, tmp_path):
+    js.save(runs, tmp_path / "runs.nc")
+    printed = python(f"""
+        import gc, resource, jaxsurv as js
+        runs = js.load(r"{tmp_path}/runs.nc")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, resource.RLIM_INFINITY))
+        try:
+            js.save(runs, r"{tmp_path}/runs.nc")
+        except OSError:
+            gc.collect()
+            print("refused")
+    """)
+    assert printed == "refused\n"
+    xr.testing.assert_identical(js.load(tmp_path / "runs.nc"), runs)
+
+
+def test_the_lives_of_the_first_release_replay():
+    """Its world has rewards on a terminal state, and its settings an infinity and float32s."""
+    old = js.load(Path(__file__).with_name("format_1_terminal.nc"))
+    for at in np.ndindex(old.survived.shape):
+        life = old.isel(dict(zip(old.survived.dims, at, strict=True)))
+        again = js.replay(life, at[-1])
+        assert again.survival_time == life.survival_time
+        assert again.final_budget == pytest.approx(life.final_budget.item(), abs=1e-4)
