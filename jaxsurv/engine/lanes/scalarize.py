@@ -59,7 +59,11 @@ def constant(value: np.ndarray) -> Value:
 
 
 def evaluate(function: ClosedJaxpr, arguments: Sequence[Value]) -> list[Value]:
-    """Run a traced function on values that have been taken apart into scalars."""
+    """Run a traced function on values that have been taken apart into scalars.
+
+    An operation that comes twice is done once, as when `act` and `learn` read the same row.
+    """
+    done: dict[Any, tuple[Any, Any]] = {}  # with the inputs, to keep their ids in use
     jaxpr = function.jaxpr
     if jaxpr.effects:
         raise UnsupportedError("side effects")
@@ -70,7 +74,15 @@ def evaluate(function: ClosedJaxpr, arguments: Sequence[Value]) -> list[Value]:
         return constant(literal(atom)) if isinstance(atom, Literal) else known[atom]
 
     for equation in jaxpr.eqns:
-        result = _apply(equation, [read(atom) for atom in equation.invars])
+        inputs = [read(atom) for atom in equation.invars]
+        sources = tuple(
+            (atom.aval, literal(atom).tobytes()) if isinstance(atom, Literal) else id(value)
+            for atom, value in zip(equation.invars, inputs, strict=True)
+        )
+        operation = equation.primitive, sources, tuple(equation.params.items())
+        if operation not in done:
+            done[operation] = inputs, _apply(equation, inputs)
+        result = done[operation][1]
         results = result if isinstance(result, list) else [result]
         known |= zip(equation.outvars, results, strict=True)
     return [read(atom) for atom in jaxpr.outvars]
