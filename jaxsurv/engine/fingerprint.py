@@ -1,5 +1,6 @@
 """A cache key for what a traced function computes."""
 
+import functools
 import hashlib
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ class Fingerprint(NamedTuple):
 
 
 _known: WeakKeyDictionary[ClosedJaxpr | Jaxpr, Fingerprint] = WeakKeyDictionary()
+_spelled = functools.lru_cache(maxsize=1024)(str)  # a trace has few types, and `str` is slow
 
 
 def fingerprint(function: ClosedJaxpr | Jaxpr) -> Fingerprint:
@@ -42,9 +44,13 @@ def _computed(function: ClosedJaxpr | Jaxpr) -> Fingerprint:
     opaque: list[Hashable] = []
     numbers: dict[Any, int] = {}
 
-    def variable(atom: Any) -> tuple[Any, ...]:
-        name = digest_of(atom.val) if isinstance(atom, Literal) else None
-        return name or numbers.setdefault(atom, len(numbers)), str(atom.aval)
+    def variable(atom: Any) -> Any:
+        if isinstance(atom, Literal):
+            return digest_of(atom.val), _spelled(atom.aval)
+        if atom in numbers:
+            return numbers[atom]
+        numbers[atom] = len(numbers)
+        return _spelled(atom.aval)
 
     def parameter(value: Any) -> Any:
         if isinstance(value, ClosedJaxpr | Jaxpr):

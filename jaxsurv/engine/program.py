@@ -27,6 +27,8 @@ from jaxsurv.engine.tiled import TiledLoop
 from jaxsurv.threefry import GENERATOR
 
 _SAMPLE_BYTES = 16
+# XLA would skip rounding to bfloat16 wherever it fuses, so results would depend on the batching.
+_EXACT = {"xla_allow_excess_precision": False}
 _log = logging.getLogger("jaxsurv")
 
 
@@ -66,9 +68,9 @@ class Program:
         self.empty = jax.jit(self._empty, static_argnums=0)
         self.begin = self._compile(self._begin, in_axes=(0, 0, None, 0, None), donate_argnums=0)
         if options.wide:
-            self.advance = jax.jit(self._advance_blocks, donate_argnums=0)
+            self.advance = jax.jit(self._advance_blocks, donate_argnums=0, compiler_options=_EXACT)
         else:
-            tuning = codegen.compiler_options(self._tiled.one_kernel)
+            tuning = codegen.compiler_options(self._tiled.one_kernel) | _EXACT
             self.advance = jax.jit(self._tiled.advance, donate_argnums=0, compiler_options=tuning)
         self.report = self._compile(jax.vmap(self._reports, (None, 0)), in_axes=0)
 
@@ -97,8 +99,9 @@ class Program:
 
     def _compile(self, function: Callable[..., Any], in_axes: Any, **options: Any) -> Any:
         if self.options.wide:
-            return jax.jit(jax.vmap(function, in_axes), **options)
-        return jax.jit(function, compiler_options=codegen.compiler_options(False), **options)
+            return jax.jit(jax.vmap(function, in_axes), compiler_options=_EXACT, **options)
+        tuning = codegen.compiler_options(False) | _EXACT
+        return jax.jit(function, compiler_options=tuning, **options)
 
     def _newborn(self, setting: Setting, seed: Array, number: Array) -> Slot:
         life = one.begin(setting, life_key(seed, number))

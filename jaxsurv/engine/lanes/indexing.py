@@ -44,8 +44,9 @@ class Window:
         inside = None
         room = [shape[axis] - sizes[axis] if axis in starts else 0 for axis in range(len(shape))]
         for axis, start in starts.items():
-            start = lax.convert_element_type(start, np.int32)
-            moved = lax.clamp(np.int32(0), start, np.int32(room[axis]))
+            dtype = start.dtype if start.dtype.itemsize >= 4 else np.dtype(np.int32)
+            start = lax.convert_element_type(start, dtype)
+            moved = lax.clamp(dtype.type(0), start, dtype.type(room[axis]))
             if room[axis]:
                 stride = np.uint32(np.prod(shape[axis + 1 :]))
                 corner = lax.add(
@@ -150,7 +151,8 @@ def scatter(
     params: dict[str, Any],
 ) -> Value:
     new = as_cells(updates)
-    blocks = _blocks(operand.shape, indices, new.shape, params["dimension_numbers"], params["mode"])
+    mode = params["mode"] if params["mode"] == lax.GatherScatterMode.CLIP else _CHECKED  # as in XLA
+    blocks = _blocks(operand.shape, indices, new.shape, params["dimension_numbers"], mode)
     for position, window, offset in blocks:
         operand = window.update(operand, offset, functools.partial(combine, new[position]))
     return operand

@@ -40,6 +40,7 @@ _REDUCTIONS = {
     "reduce_sum": lax.add,
 }
 _RUNNING = {"cummax": lax.max, "cummin": lax.min, "cumprod": lax.mul, "cumsum": lax.add}
+_ACCUMULATING = ("cumprod", "cumsum", "dot_general", "reduce_prod", "reduce_sum")
 _SCATTERS: dict[str, Callable[[Array, Array], Array]] = {
     "scatter": lambda new, old: new,
     "scatter-add": lax.add,
@@ -92,6 +93,8 @@ def _apply(equation: JaxprEqn, inputs: list[Any]) -> Any:
     """Apply one operation. Those handled here accept tables."""
     name, params = equation.primitive.name, equation.params
     out: Any = equation.outvars[0].aval if equation.outvars else None
+    if name in _ACCUMULATING and jnp.issubdtype(out.dtype, jnp.floating) and out.dtype.itemsize < 4:
+        raise UnsupportedError(f"{name} in {out.dtype}, which XLA works out in float32")
     match name:
         case _ if name in _CALLS:
             return evaluate(params.get("jaxpr") or params["call_jaxpr"], inputs)
@@ -162,7 +165,7 @@ def _apply_to_cells(name: str, cells: list[Cells], out: Any, params: dict[str, A
             return np.moveaxis(from_list(itertools.chain(*totals), rows.shape), -1, params["axis"])
         case "dot_general" if x.ndim == cells[1].ndim == 1 and not out.shape:
             terms = each(lambda a, b: a.astype(out.dtype) * b.astype(out.dtype), *cells)
-            return _along(terms, (0,), sum)
+            return _along(terms, (0,), functools.partial(functools.reduce, jnp.add))
         case "random_wrap":
             return threefry.wrap(x, params["impl"])
         case "random_unwrap":
