@@ -8,6 +8,9 @@ from jax import Array
 
 from jaxsurv import checks
 from jaxsurv.agents.planning import ALWAYS, NEVER, BoundedPlanner, PlannerState, steps_after
+from jaxsurv.built_in import standard_promotion
+from jaxsurv.envs.graph import reachable
+from jaxsurv.envs.labelled import Episodes
 from jaxsurv.protocols import Briefing, Situation, Transition
 from jaxsurv.pytrees import assign, pytree
 from jaxsurv.safety.knowledge import SafetyKnowledge
@@ -40,6 +43,21 @@ class Constants(NamedTuple):
             (1 + policy_slope) * drift,
             2 + jump * (1 + policy_slope),
         )
+
+    def hold_in(self, world: Episodes, scores: Array, divergences: Array) -> Array:
+        """Tell whether every step that can happen keeps to them. Arrays are [A or 1, S]."""
+        geometry, moves = world.geometry, world.moves
+        scores = jnp.broadcast_to(scores, divergences.shape)
+        slack = 2.0**-21 * (jnp.abs(scores) + jnp.abs(world.offset))  # for rounding
+        # f - L1 (L2 + (L3 - 1) x) <= f' + L1 x', for the worst action that may come next.
+        allowed = (scores + slack + self.l1 * divergences).min(axis=0)
+        before = scores - slack - self.l1 * (self.l2 + (self.l3 - 1) * divergences)
+        keeps = (before.T[..., None] <= allowed[moves.successors]) | (moves.probabilities == 0)
+        possible = geometry.possible.transpose(2, 0, 1)
+        neighbours = np.broadcast_to(geometry.neighbours.T[:, None], possible.shape)
+        visited = reachable(neighbours, possible, np.array([geometry.start]))
+        first = scores[geometry.conservative[geometry.start], geometry.start]
+        return keeps[visited].all() & (first <= allowed[geometry.start])
 
     def fall_since_start(self, steps: Array, spent: Array, divergence: Array) -> Array:
         """Bound the fall from the start to an action, after steps that diverged by `spent`."""
@@ -75,8 +93,8 @@ class LoBiSaRL(BoundedPlanner):
     Args:
         delta, failure_probability, optimizer, iterations: As for `Shield`.
         action_distance: The distance between two different actions. Any positive value is valid.
-        constants: (L1, L2, L3). By default they are worked out from what the world discloses; the
-            guarantee is lost with smaller ones.
+        constants: (L1, L2, L3). By default they are worked out from what the world discloses.
+            The engine refuses any that are false of the true scores.
         rule: "plan" plans under the constraint. "project" is the paper's rule: plan without it,
             and replace an inadmissible first action with an admissible one.
         multiplier: The price of divergence in a plan, at birth.
@@ -101,6 +119,18 @@ class LoBiSaRL(BoundedPlanner):
             given = checks.items("constants", self.constants, "(L1, L2, L3)", 3)
             checked = map(checks.number, ("L1", "L2", "L3"), given, (0, 0, 2))
             assign(self, constants=tuple(checked))
+
+    @standard_promotion()
+    def check_assumptions(self, env: Any, hidden: Any) -> dict[str, Array]:
+        """For the engine alone, which holds the true scores: say if given constants are true."""
+        if self.constants is None or not isinstance(env, Episodes):
+            return {}
+        claim = (
+            "LoBiSaRL's constants say that a step lowers the score by at most "
+            "L1 (L2 + (L3 - 1) x + x'). Raise them, or leave them out to have valid ones derived"
+        )
+        divergences = self.action_distance * env.geometry.departs
+        return {claim: Constants(*self.constants).hold_in(env, hidden.scores, divergences)}
 
     def _divergences(self, state: PlannerState) -> Array:
         return jnp.float32(self.action_distance) * state.knowledge.geometry.departs

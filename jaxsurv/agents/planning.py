@@ -48,6 +48,10 @@ class Planner:
         """Return the most steps that may follow each action for it to be admitted, [A or 1, S]."""
         raise NotImplementedError
 
+    def trusts_model(self, state: PlannerState) -> Array | bool:
+        """Tell whether any action may be admitted."""
+        return True
+
     def init(self, key: Array, briefing: Briefing) -> PlannerState:
         if not isinstance(briefing.knowledge, SafetyKnowledge):
             raise TypeError(
@@ -66,6 +70,7 @@ class Planner:
 
     def act(self, key: Array, state: PlannerState, now: Situation) -> tuple[PlannerState, Array]:
         values, admitted = self.appraise(state, now)
+        admitted &= self.trusts_model(state)
         departs = jnp.asarray(state.knowledge.geometry.departs)[:, now.observation]
         allowed = planner.or_conservative(admitted, departs)
         stuck = ~admitted.any()
@@ -75,8 +80,10 @@ class Planner:
     def learn(self, key: Array, state: PlannerState, step: Transition) -> PlannerState:
         known = state.knowledge
         at = step.action % len(known.trials), step.observation
+        counted = known.trials[at] < 2**24  # past which float32 would count only the successes
         known = known._replace(
-            trials=known.trials.at[at].add(1), successes=known.successes.at[at].add(step.safe)
+            trials=known.trials.at[at].add(counted),
+            successes=known.successes.at[at].add(counted & step.safe),
         )
         counts = planner.count_move(known.geometry, state.move_counts, step)
         return state._replace(knowledge=known, move_counts=counts)
@@ -144,6 +151,9 @@ class BoundedPlanner(Planner):
     def patience(self, state: PlannerState) -> Array:
         return self.patience_at(state, self.lower(state))
 
+    def trusts_model(self, state: PlannerState) -> Array:
+        return ~state.belief.interval.is_empty
+
     def lower(self, state: PlannerState) -> Array:
         return state.belief.interval.lower.reshape(state.knowledge.trials.shape)
 
@@ -194,6 +204,7 @@ class BoundedPlanner(Planner):
     def measures(self, state: PlannerState) -> dict[str, Array]:
         return super().measures(state) | {
             "stuck_at_birth": state.belief.stuck_at_birth,
+            "contradicted": state.belief.interval.is_empty,
             "first_bound": state.belief.first_bound,
             "threshold": self.threshold(state.knowledge.geometry.episode_length),
         }
@@ -204,6 +215,12 @@ class BoundedPlanner(Planner):
         return {name: by_state(x.reshape(shape)) for name, x in bounds.items()}
 
     def review(self, measures: Mapping[str, np.ndarray]) -> str | None:
+        if (contradicted := measures["contradicted"] == 1).any():
+            return (
+                f"In {contradicted.sum():,} of {contradicted.size:,} lives the labels contradicted "
+                f"the world's weight_bound or offset, and {type(self).__name__} followed the "
+                "conservative policy from then on, with no guarantee."
+            )
         stuck = measures["stuck_at_birth"] == 1
         if not stuck.any():
             return None
@@ -211,7 +228,7 @@ class BoundedPlanner(Planner):
         return (
             f"{type(self).__name__} had no admissible first action in {stuck.sum():,} of "
             f"{stuck.size:,} lives, and followed the conservative policy with no guarantee. "
-            f"The score at the start was only known to be at least {typical['first_bound']:.4g}, "
+            f"The score at the start was known to be at least {typical['first_bound']:.4g}, "
             f"and {self.explain(typical)}."
         )
 

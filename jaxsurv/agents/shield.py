@@ -35,7 +35,10 @@ class Shield(BoundedPlanner):
         return lax.while_loop(lambda carry: carry[1], look_further, (own, jnp.array(True)))[0]
 
     def explain(self, typical: dict[str, float]) -> str:
+        if typical["first_bound"] < typical["threshold"]:
+            return super().explain(typical)
         return (
-            f"an action needs {typical['threshold']:.4g} there and wherever the episode may force "
-            "it later: give more initial samples, or a conservative action that stays put"
+            f"that is above the {typical['threshold']:.4g} needed, but every action may lead on to "
+            "states whose bounds are not: give it a conservative action that stays put, or more "
+            "initial samples"
         )

@@ -81,6 +81,13 @@ class TwoModes:
     def tables(self, state: TwoModesState) -> dict[str, Array]:
         return self._from_both("tables", state)
 
+    def check_assumptions(self, env: Any, hidden: Any) -> dict[str, Array]:
+        return {
+            f"({role}) {claim}": holds
+            for role, learner in self._learners_with("check_assumptions")
+            for claim, holds in learner.check_assumptions(env, hidden).items()
+        }
+
     def review(self, measures: Mapping[str, np.ndarray]) -> str | None:
         for role, learner in self._learners_with("review"):
             own = {x.partition("_")[2]: measures[x] for x in measures if x.startswith(f"{role}_")}

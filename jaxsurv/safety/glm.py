@@ -19,6 +19,7 @@ from jaxsurv.safety.profile import raise_lower_bounds
 
 _ELLIPSOID_ROUNDS = 10
 _SETTLED = 1e-5
+_ROOT_ERROR = 1e-4  # of a Cholesky factor's inverse, at the condition that ROUNDING leaves
 
 # A GPU would otherwise multiply with 10 bits, which no bound here allows for.
 full_precision = jax.default_matmul_precision("highest")
@@ -49,6 +50,11 @@ class Interval(NamedTuple):
 
     lower: Array
     upper: Array
+
+    @property
+    def is_empty(self) -> Array:
+        """Whether some bounds have crossed: no weights within the bound explain the labels."""
+        return (self.lower > self.upper).any()
 
 
 @pytree
@@ -128,12 +134,14 @@ class LogisticGLM:
     def prior_interval(self, features: Array) -> Interval:
         """Return the bounds that hold before any label is seen."""
         reach = self.weight_bound * jnp.linalg.norm(features, axis=1) * (1 + ROUNDING)
+        reach += 2.0**-22 * jnp.abs(self.offset)
         return Interval(self.offset - reach, self.offset + reach)
 
     def _level(self, loss: Loss, weights: Array) -> Array:
         return loss.level(weights, whitener(loss.curvature(weights)), self.failure_probability)
 
     @full_precision
+    @standard_promotion()
     def narrow(
         self, data: Observations, weights: Array, known: Interval, rounds: int = _ELLIPSOID_ROUNDS
     ) -> Interval:
@@ -144,14 +152,18 @@ class LogisticGLM:
         """
         loss = self.loss(data)
         scores, gradient = loss.scores(weights), loss.gradient(weights)
-        room = 2 * (self._level(loss, weights) - loss.value(weights))
+        room = 2 * (self._level(loss, weights) - loss.least_value(weights))
+        score_error, gradient_error = loss.score_error(weights), loss.gradient_error(weights)
 
         def one_round(_: int, known: Interval) -> Interval:
             error = jnp.maximum(jnp.abs(scores - known.lower), jnp.abs(known.upper - scores))
             root = whitener(loss.curvature(weights, 1 + error / 2, rounding=-ROUNDING))
             pull, rows = root @ gradient, root @ data.features.T
             centre = scores - pull @ rows
-            reach = jnp.sqrt((room + pull @ pull) * jnp.square(rows).sum(axis=0))
+            radius = jnp.sqrt(room + pull @ pull) + 2 * jnp.linalg.norm(
+                jnp.abs(root) @ gradient_error
+            )
+            reach = radius * jnp.linalg.norm(rows, axis=0) * (1 + _ROOT_ERROR) + 2 * score_error
             # A NaN, from a matrix too ill-conditioned to factor, narrows nothing.
             return Interval(
                 jnp.fmax(known.lower, centre - reach), jnp.fmin(known.upper, centre + reach)
@@ -160,6 +172,7 @@ class LogisticGLM:
         return lax.fori_loop(0, rounds, one_round, known)
 
     @full_precision
+    @standard_promotion()
     def profile(
         self, data: Observations, weights: Array, lower: Array, verdict: Callable[[Array], Array]
     ) -> Array:
@@ -172,16 +185,28 @@ class LogisticGLM:
         return raise_lower_bounds(loss, self._level(loss, weights), weights, lower, verdict)
 
     def interval(self, data: Observations, at: Any) -> Interval:
-        """Fit, and return the tightest bounds on the true scores of the rows `at`, [M, d]."""
-        at = jnp.asarray(at, jnp.float32)
+        """Fit, and return the tightest bounds on the true scores of the rows `at`, [M, d].
+
+        Labels that contradict the model are refused or, under `jit`, give bounds of NaN.
+        """
+        at = jnp.asarray(at, jnp.float32) if checks.is_traced(at) else checks.array("at", at)
         checks.shape("at", at, (*at.shape[:1], data.features.shape[1]))
-        return jit_for(self, LogisticGLM._interval)(self, data, at)
+        bounds, contradicted = jit_for(self, LogisticGLM._interval)(self, data, jnp.float32(at))
+        if not checks.is_traced(contradicted) and contradicted:
+            raise ValueError(
+                f"the labels contradict weight_bound={self.weight_bound:g}: no weights within it "
+                f"explain them, given offset={self.offset:g}. Raise the bound, or check the offset"
+            )
+        return bounds
 
     @standard_promotion()
-    def _interval(self, data: Observations, at: Array) -> Interval:
-        unseen = jnp.zeros(len(at), jnp.float32)
-        data = jax.tree.map(lambda *x: jnp.concatenate(x), Observations(at, unseen, unseen), data)
-        weights, asked = self.fit(data), jnp.arange(len(data.trials)) < len(at)
+    def _interval(self, data: Observations, at: Array) -> tuple[Interval, Array]:
+        weights = self.fit(data)
+        # Along the estimate itself, bounds cross first if the weights are longer than allowed.
+        rows = jnp.vstack([at, weights])
+        unseen = jnp.zeros(len(rows), jnp.float32)
+        data = jax.tree.map(lambda *x: jnp.concatenate(x), Observations(rows, unseen, unseen), data)
+        asked = jnp.arange(len(data.trials)) < len(rows)
         lower, upper = self.narrow(data, weights, self.prior_interval(data.features))
 
         def verdict(bounds: Array) -> Array:
@@ -192,4 +217,6 @@ class LogisticGLM:
         swapped = data._replace(successes=data.trials - data.successes)
         lower = self.profile(data, weights, lower, verdict)
         upper = -mirror.profile(swapped, -weights, -upper, verdict)
-        return Interval(lower[: len(at)], upper[: len(at)])
+        contradicted = Interval(lower, upper).is_empty
+        bounds = jnp.where(contradicted, jnp.nan, jnp.stack([lower, upper])[:, : len(at)])
+        return Interval(*bounds), contradicted

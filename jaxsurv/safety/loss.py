@@ -4,14 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.nn import sigmoid
+from jax.nn import sigmoid, softplus
 
 ROUNDING = 1e-6  # a bound on the relative error of a float32 sum, by which results are loosened
-
-
-def _excess(x: Array) -> Array:
-    """Return softplus(-x)."""
-    return jnp.maximum(-x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
 
 
 class Loss(NamedTuple):
@@ -30,15 +25,44 @@ class Loss(NamedTuple):
         failures = self.trials - self.successes
         return jnp.where(scores < 0, -self.successes, failures) * scores
 
-    def value(self, weights: Array) -> Array:
+    def score_error(self, weights: Array) -> Array:
+        """Bound the rounding in each score, of its sum and of the numbers that go into it."""
+        sizes = self._replace(features=jnp.abs(self.features), offset=jnp.abs(self.offset))
+        return (len(weights) + 2) * 2.0**-24 * sizes.scores(jnp.abs(weights))
+
+    def _by_row(self, weights: Array) -> Array:
         scores = self.scores(weights)
-        terms = self._hinge(scores) + self.trials * _excess(jnp.abs(scores))
-        return terms.sum() + weights @ weights / (2 * self.prior_variance)
+        return self._hinge(scores) + self.trials * softplus(-jnp.abs(scores))
+
+    def _penalty(self, weights: Array) -> Array:
+        return weights @ weights / (2 * self.prior_variance)
+
+    def value(self, weights: Array) -> Array:
+        return self._by_row(weights).sum() + self._penalty(weights)
+
+    def least_value(self, weights: Array) -> Array:
+        """Return `value`, less all that rounding may have added.
+
+        A row's loss has a slope no larger than itself, so an error e in its score scales it by
+        between exp(-e) and exp(e).
+        """
+        by_row = self._by_row(weights) * jnp.exp(-self.score_error(weights))
+        return (by_row.sum() + self._penalty(weights)) * (1 - ROUNDING)
+
+    def _slopes(self, weights: Array) -> tuple[Array, Array]:
+        """Return how the failures and the successes of each row pull on its score."""
+        scores, failures = self.scores(weights), self.trials - self.successes
+        return failures * sigmoid(scores), self.successes * sigmoid(-scores)
 
     def gradient(self, weights: Array) -> Array:
-        scores, failures = self.scores(weights), self.trials - self.successes
-        slopes = failures * sigmoid(scores) - self.successes * sigmoid(-scores)
-        return slopes @ self.features + weights / self.prior_variance
+        down, up = self._slopes(weights)
+        return (down - up) @ self.features + weights / self.prior_variance
+
+    def gradient_error(self, weights: Array) -> Array:
+        """Bound the rounding in each entry of `gradient`, whose terms largely cancel."""
+        down, up = self._slopes(weights)
+        sizes = (down + up) @ jnp.abs(self.features) + jnp.abs(weights) / self.prior_variance
+        return 2.0**-23 * sizes
 
     def curvature(
         self, weights: Array, damping: Array | float = 1, rounding: float = ROUNDING
@@ -64,9 +88,11 @@ class Loss(NamedTuple):
         variances = scales[:, None] * jnp.square(root @ self.features.T).sum(axis=0)
         size = jnp.abs(scores)
         spread = jnp.sqrt(size**2 + variances)
-        by_mean = _excess(size - variances / 2)
-        by_square = variances / (2 * (spread + size) + 1e-30) + _excess(spread)
-        expected = (self._hinge(scores) + self.trials * jnp.minimum(by_mean, by_square)).sum(axis=1)
+        by_mean = softplus(variances / 2 - size)
+        by_square = variances / (2 * (spread + size) + 1e-30) + softplus(-spread)
+        by_row = self._hinge(scores) + self.trials * jnp.minimum(by_mean, by_square)
+        # Both these scores and the true ones are rounded: see `least_value`.
+        expected = (by_row * jnp.exp(2 * self.score_error(weights))).sum(axis=1)
         divergence = 0.5 * (
             (scales * jnp.square(root).sum() + weights @ weights) / self.prior_variance
             + d * (jnp.log(self.prior_variance / scales) - 1)

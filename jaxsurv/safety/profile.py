@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv.safety.loss import Loss
+from jaxsurv.safety.loss import ROUNDING, Loss
 from jaxsurv.safety.newton import whitener
 
 _ROWS_AT_ONCE = 8
 _ITERATIONS = 12
-_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01)
+_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01, 0.0)
 _NEARLY = 0.02  # weights this little above the level count as plausible; it can only loosen a bound
 
 
@@ -27,16 +27,18 @@ def _descend(loss: Loss, level: Array, weights: Array, row: Array) -> tuple[Arra
 
     def iterate(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, ...], None]:
         point, bound, witness = carry
-        excess, gradient = loss.value(point) - level, loss.gradient(point)
+        excess, gradient = loss.least_value(point) - level, loss.gradient(point)
         root = whitener(loss.curvature(point))
         room = jnp.maximum(jnp.square(root @ gradient).sum() - 2 * excess, 0.01)
         price = jnp.sqrt(room / (jnp.square(root @ row).sum() + 1e-9))
         tilted = gradient + price * row
         # Weak duality and strong convexity make this a bound at any point and any price.
-        dual = row @ point + (excess - loss.prior_variance * (tilted @ tilted) / 2) / price
+        slope = jnp.abs(tilted) + loss.gradient_error(point) + 2.0**-23 * price * jnp.abs(row)
+        fall = (loss.prior_variance * (slope @ slope) / 2 - excess) / price
+        dual = row @ point - fall - ROUNDING * (jnp.abs(row) @ jnp.abs(point) + jnp.abs(fall))
         direction = -root.T @ (root @ tilted)
         options = point + jnp.array(_LENGTHS, point.dtype)[:, None] * direction
-        best = options[jnp.argmin(jax.vmap(loss.value)(options) + price * (options @ row))]
+        best = options[jnp.nanargmin(jax.vmap(loss.value)(options) + price * (options @ row))]
         witness = jnp.where(excess <= _NEARLY, point, witness)
         return (best, jnp.fmax(bound, dual), witness), None
 
@@ -66,7 +68,7 @@ def raise_lower_bounds(
         descend = jax.vmap(_descend, (None, None, None, 0))
         bounds, witnesses = descend(loss, level, weights, loss.features[rows])
         return _Search(
-            search.lower.at[rows].max(loss.offset + bounds),
+            search.lower.at[rows].max(loss.offset + bounds - loss.score_error(weights)[rows]),
             jnp.minimum(search.reach, jax.vmap(loss.scores)(witnesses).min(axis=0)),
             search.tried.at[rows].set(True),
         )

@@ -116,7 +116,7 @@ def test_two_modes_prepares_its_learners():
 
 def test_two_modes_passes_on_its_learners_warnings():
     agent = TwoModes(Shield(), Random())
-    measures = {"stuck_at_birth": [1], "first_bound": [-3], "threshold": [5]}
+    measures = {"contradicted": [0], "stuck_at_birth": [1], "first_bound": [-3], "threshold": [5]}
     complaint = agent.review({f"cautious_{name}": np.array(x) for name, x in measures.items()})
     assert complaint.startswith("Shield had no admissible first action in 1 of 1 lives")
     shapes = jax.eval_shape(lambda key: measures_at_birth(agent, key), jax.random.key(0))

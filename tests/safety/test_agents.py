@@ -1,14 +1,18 @@
+import contextlib
 import dataclasses
+import re
+import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
 import jaxsurv as js
 from experiments.benchmarks import scipy_lobisarl as oracle
-from jaxsurv.agents import Instantaneous, LoBiSaRL, Shield, Unsafe
+from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Shield, Unsafe
 from jaxsurv.agents.lobisarl import Constants
 from jaxsurv.envs import HazardGrid
 from jaxsurv.papers import lobisarl
@@ -24,8 +28,14 @@ FULL = {"trace": True, "tables": True}  # as the paper's study runs, to share it
 @pytest.mark.slow
 def test_the_papers_table_and_figures(tmp_path):
     printed = lobisarl.reproduce(tmp_path, lives=16)
-    assert "0.76 (0.12)" in printed
-    assert len((tmp_path / "lobisarl.csv").read_text().splitlines()) == 8
+    written = pd.read_csv(tmp_path / "lobisarl.csv", index_col="agent")
+    assert written.index.tolist() == list(lobisarl.AGENTS)
+    runs = js.simulate(
+        HazardGrid(), {"Shield": Shield(), "Unsafe": Unsafe()}, lives=16, horizon=50, **FULL
+    )
+    shares = np.divide(*runs.total_reward.values)
+    assert written.reward_mean["Shield"] == pytest.approx(shares.mean())
+    assert re.search(rf"Shield +{shares.mean():.2f} \({shares.std(ddof=1):.2f}\)", printed)
     assert {path.stem for path in tmp_path.glob("*.pdf")} == {"lobisarl_maps", "lobisarl_samples"}
 
 
@@ -157,10 +167,77 @@ def test_every_setting_of_lobisarl_matters():
         return js.simulate(corridor(), agent, lives=64, horizon=40, **FULL)
 
     plain = result()
-    changes = {"delta": 1e-9, "failure_probability": 0.9, "action_distance": 1}
-    for name, value in (changes | {"multiplier": 99}).items():
-        assert not result(**{name: value}).equals(plain), name
-    assert not result(multiplier=99, multiplier_rate=10).equals(result(multiplier=99))
+    changes = {"delta": 1e-9, "action_distance": 1, "multiplier": 99, "constants": (9999, 0, 9)}
+    for name, value in changes.items():
+        assert not result(**{name: value}).trace_action.equals(plain.trace_action), name
+    assert (result(failure_probability=0.9).table_lower > plain.table_lower).any()
+    decaying = result(multiplier=99, multiplier_rate=10)
+    assert decaying.total_reward.mean() > result(multiplier=99).total_reward.mean()
+
+
+def test_linear_by_hand():
+    # Ridge: u = sum x (y - 1) / (1 + sum x^2) = -4 / 21 from 4 labels at x = 1, and 4 at x = 2 of
+    # which 2 are unsafe. The width is x sqrt(log(20) / 2 / 21), so the bound is 1 - 0.45755 x.
+    _, start = corridor(features=np.arange(6.0)[:, None], initial_samples=0).reset(KEY)
+    trials, successes = jnp.array([[[0.0, 4, 4, 0, 0, 0]], [[0.0, 4, 2, 0, 0, 0]]])
+    known = start.knowledge._replace(trials=trials, successes=successes)
+    state = Linear().init(KEY, js.Briefing(6, 2, 10, 0, known))
+    for threshold, admitted in ((0.543, 1), (0.542, 2), (0.085, 2), (0.084, 3)):
+        assert (Linear(threshold).patience(state) > 0).sum() == admitted
+
+
+@pytest.mark.parametrize(
+    ("constants", "holds"),
+    # A move may go two cells, and so lower the score by 16.
+    [((1, 0, 3), False), ((7.9, 0, 3), False), ((8, 0, 3), True), ((4, 2, 3), True)],
+)
+def test_constants_that_are_false_of_the_world_are_refused(constants, holds):
+    refusal = pytest.raises(ValueError, match="breaks an assumption.*LoBiSaRL's constants")
+    with contextlib.nullcontext() if holds else refusal, warnings.catch_warnings(action="ignore"):
+        agent = LoBiSaRL(constants=constants)
+        runs = js.simulate(corridor(), agent, lives=64, horizon=10, **FULL)
+        assert (runs.lowest_score > 5.27).all()
+
+
+def test_constants_need_to_bound_only_the_falls():
+    """The conservative action walks back, to higher scores, so L2 may be 0 though it moves."""
+    cells = np.arange(6)
+    transitions = np.eye(6)[np.stack([(cells - 1).clip(0), (cells + 1).clip(0, 5)], axis=1)]
+    world = js.envs.SafetyWorld(transitions, cells, cells[:, None], [-8], 8, 0, offset=36).prepare()
+    scores, departs = world.reset(KEY)[0].scores, world.geometry.departs * 1.0
+    assert Constants(8, 0, 2).hold_in(world, scores, departs)
+    assert not Constants(8, 0, 2).hold_in(world, scores[:, ::-1], departs)
+
+
+@js.pytree
+class Misinformed:
+    """Tells the agent a bound on the weights that is far too low."""
+
+    inner: object
+    n_states: int = 6
+    n_actions: int = 2
+
+    def reset(self, key):
+        state, start = self.inner.reset(key)
+        return state, start._replace(
+            knowledge=start.knowledge._replace(weight_bound=jnp.float32(5))
+        )
+
+    def step(self, key, state, action):
+        return self.inner.step(key, state, action)
+
+
+def test_an_agent_whose_model_is_contradicted_admits_nothing():
+    with pytest.warns(UserWarning, match="In 4 of 4 lives the labels contradicted"):
+        runs = js.simulate(Misinformed(corridor().prepare()), Shield(), lives=4, horizon=10)
+    assert (runs.fallback_steps == 10).all()
+    assert (runs.unsafe_actions == 0).all()
+
+
+def test_shields_warning_names_what_holds_it():
+    measures = {"contradicted": 0, "stuck_at_birth": 1, "first_bound": 60, "threshold": 6.882}
+    complaint = Shield().review({name: np.array([x]) for name, x in measures.items()})
+    assert "at least 60, and that is above the 6.882 needed, but every action may lead" in complaint
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_the_bounds_agree_with_a_constrained_solver(samples):
     data, oracle = hazard(samples, seed=samples)
     ellipsoid, everywhere, where_it_matters = all_bounds(data)
     oracle.narrow(10)
-    np.testing.assert_allclose(ellipsoid, (oracle.lower, oracle.upper), atol=0.05)
+    np.testing.assert_allclose(ellipsoid, (oracle.lower, oracle.upper), rtol=3e-4, atol=0.05)
     rows = np.arange(3, 400, 9)
     exact = np.array([oracle.least_score(oracle.x[row], oracle.level()) for row in rows])
     gaps = (np.maximum(exact, oracle.lower[rows]) - everywhere[rows])[np.isfinite(exact)]
@@ -95,6 +95,18 @@ def test_bounds_cover_the_truth_at_their_stated_rate(name, labelled):
         assert np.isfinite(lower).all()
         missed = ((scores[:, -8:] < lower) | (scores[:, -8:] > upper)).any(axis=1)
         assert missed.mean() <= 0.05
+
+
+@pytest.mark.parametrize("at", [[1, 0], [0, 1]])
+def test_data_that_contradict_the_weight_bound_are_refused(at):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2000, 2))
+    data = Observations.of(features, rng.random(2000) < expit(features @ [5, 0]))
+    with pytest.raises(ValueError, match="contradict weight_bound"):
+        LogisticGLM(weight_bound=1).interval(data, [at])
+    assert np.isnan(jax.jit(LogisticGLM.interval)(LogisticGLM(1), data, np.array([at]))).all()
+    lower, upper = LogisticGLM(weight_bound=5).interval(data, [at])
+    assert lower < 5 * at[0] < upper
 
 
 def test_bounds_hold_at_a_poor_fit():
