@@ -14,13 +14,18 @@ import jax
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_TRACED_METHODS = ("prepare", "reset", "step", "init", "act", "learn", "measures", "tables")
 _as_defined: dict[type, list[dict[str, Any]]] = {}
 
 
-def remember(cls: type) -> None:
-    """Note the methods of a class as it is defined, to notice when one is replaced."""
-    if _is_ours(cls):
-        _as_defined[cls] = _members(cls)
+def register(cls: type) -> None:
+    """If a class is ours, give it standard promotion, and note its methods as they are now."""
+    if not _is_ours(cls):
+        return
+    for name in _TRACED_METHODS:
+        if hasattr(cls, name):
+            setattr(cls, name, standard_promotion()(getattr(cls, name)))
+    _as_defined[cls] = _members(cls)
 
 
 def is_built_in(tree: Any) -> bool:

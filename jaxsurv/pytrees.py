@@ -87,5 +87,5 @@ def pytree(cls: type[T]) -> type[T]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     CLASSES[class_name(cls)] = cls
-    built_in.remember(cls)
+    built_in.register(cls)
     return cls

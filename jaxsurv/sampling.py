@@ -68,7 +68,7 @@ def coin(draw: Array, chance: ArrayLike) -> tuple[Array, Array]:
 
 def below(draw: Array, count: ArrayLike) -> Array:
     """Turn a uniform draw into a uniform integer below `count`."""
-    return (draw * count).astype(jnp.int32)
+    return (draw * jnp.asarray(count, jnp.result_type(draw))).astype(jnp.int32)
 
 
 def among(draw: Array, allowed: Array) -> Array:

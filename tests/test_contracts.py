@@ -1,5 +1,6 @@
 """One suite over all our agents and worlds, and the faults that it has to name in others."""
 
+import contextlib
 import re
 from typing import NamedTuple
 
@@ -61,8 +62,42 @@ def test_programs_export_for_cuda_with_no_host_callback(agent, env):
         export = jax.export.export(program.advance, platforms=["cuda"], disabled_checks=unstable)
         code = export(pool, given, np.int32(1), Span(*np.int32([0, 1, 1]))).mlir_module()
     assert "stablehlo.while" in code
-    assert ("mosaic_gpu" in code) == program.scalar
+    assert ("mosaic_gpu" in code) == (name_of(agent) not in [*LABELLED, "Forager"])
     assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
+
+
+@contextlib.contextmanager
+def strict_promotion():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("agent", "env"), [*AGENTS, *((js.agents.Random(), env) for env in WORLDS)], ids=name_of
+)
+def test_our_parts_run_under_a_users_strict_promotion(agent, env):
+    with strict_promotion():
+        life = jax.eval_shape(lambda key: js.live(key, env, agent, 9, 5), jax.random.key(0))
+        (program,) = programs_for(Study(env, agent, 9).work().settings, Options(tables=True))
+    assert life.final_budget.dtype == program.slot.life.ledger.budget.dtype == np.float32
+
+
+def test_our_functions_run_under_a_users_strict_promotion():
+    def results():
+        data = js.safety.Observations.of([[1.0, 0], [0, 1]], [0, 1])
+        exported = js.envs.to_gymnasium(GRID, 9)
+        return [
+            js.simulate(GRID, STQ(), 9, lives=2, horizon=9, regret=True).regret,
+            js.solvers.best_survival(COIN, 2, 9, levels=16).lower,
+            js.solvers.ruin_probability(COIN, [0], 2, 9, levels=16).lower,
+            js.safety.LogisticGLM(2).prior_interval(data.features),
+            (exported.reset(seed=0)[0], exported.step(0)[1]),
+        ]
+
+    with strict_promotion():
+        js.check_agent(STQ())
+        strict = results()
+    np.testing.assert_equal(list(map(np.asarray, strict)), list(map(np.asarray, results())))
 
 
 def test_stq_is_a_thermostat_on_two_q_learners():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -43,6 +44,7 @@ class Safest:
         checked_horizon(self.horizon)
 
     @in_float64
+    @jax.ensure_compile_time_eval()  # also when `live` is traced
     def prepare(self) -> "_Lookup":
         model = model_of(self.env)
         grid = BudgetGrid.covering(model, self.budget, self.levels, self.unit)

@@ -116,7 +116,6 @@ class SurvivalGrid(FiniteWorld):
     def prepare(self) -> Dynamics:
         return jit_for(self, SurvivalGrid._dynamics)(self)
 
-    @standard_promotion()
     def _dynamics(self) -> Dynamics:
         x, y = self.cells.T
         states = jnp.arange(self.n_states, dtype=jnp.int32)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv.built_in import standard_promotion
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
 
 P = ParamSpec("P")
@@ -19,7 +20,7 @@ def in_float64(solver: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(solver)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.enable_x64():
+        with jax.enable_x64(), standard_promotion():
             return solver(*args, **kwargs)
 
     return wrapped
