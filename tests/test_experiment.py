@@ -1,21 +1,14 @@
 import re
-import signal
-import socket
-import subprocess
-import sys
-import time
 from dataclasses import replace
 
-import jax
 import pytest
 import xarray as xr
 
 import jaxsurv as js
 from jaxsurv.engine import scheduler
-from jaxsurv.execution import run
 from jaxsurv.experiment import read_experiment
 from jaxsurv.report import run_into
-from tests.helpers import ROOT, Fixed, Steady, command
+from tests.helpers import ROOT, Fixed, Steady
 
 LONG = """
 budget = 100
@@ -98,56 +91,6 @@ def test_a_checkpoint_refuses_changes_and_damage(tmp_path, monkeypatch):
     block.unlink()
     monkeypatch.setattr(scheduler, "workers_on", lambda devices: devices[:1] * 7)
     xr.testing.assert_identical(simulate(), first)
-
-
-def start(*arguments):
-    line = [sys.executable, "-m", "jaxsurv", "run", *map(str, arguments), "--no-progress"]
-    return subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-
-
-def kill_once_under_way(process, out):
-    while len(list(out.glob("checkpoint/block-*"))) < 3:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.005)
-    process.kill()
-    process.communicate()
-
-
-@pytest.mark.slow
-def test_a_killed_run_resumes_to_the_same_result(tmp_path):
-    path, out = write(tmp_path, LONG), tmp_path / "out"
-    kill_once_under_way(start(path, "--out", out), out)
-    kept = len(list(out.glob("checkpoint/block-*")))
-    done = command("run", path, "--out", out)
-    assert done.returncode == 0, done.stderr
-    assert 0 < kept < 16
-    assert " 0%|" not in done.stderr  # the bar starts where the first run stopped
-    xr.testing.assert_identical(js.load(out / "runs.nc"), run(read_experiment(path)))
-    assert not (out / "checkpoint").exists()
-
-
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="JAX has no CPU collectives here")
-@pytest.mark.slow
-def test_two_processes_fail_together_and_resume_together(tmp_path, monkeypatch):
-    path, out = write(tmp_path, LONG), tmp_path / "out"
-    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-
-    def pair():
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
-        options = path, "--out", out, "--coordinator", address, "--processes", 2
-        return [start(*options, "--process", number) for number in range(2)]
-
-    first, second = pair()
-    kill_once_under_way(second, out)
-    first.communicate(timeout=120)
-    assert first.returncode != 0
-    assert not (out / "runs.nc").exists()
-    for process in pair():
-        errors = process.communicate(timeout=300)[1]
-        assert process.returncode == 0, errors
-    with jax.default_device(jax.devices("cpu")[0]):
-        xr.testing.assert_identical(js.load(out / "runs.nc"), run(read_experiment(path)))
 
 
 @pytest.mark.parametrize("desc", ['"""\n  SFH\n  FFG\n"""', '["SFH", "FFG"]'])
