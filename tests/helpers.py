@@ -98,6 +98,15 @@ def compilations():
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
+def one_thread_after_another(function, threads, given, buffers):
+    """Stands in for `mosaic.for_each_thread` where there is no GPU."""
+
+    def run(thread, buffers):
+        return function(thread, given, buffers)
+
+    return jax.lax.fori_loop(np.uint32(0), np.uint32(threads), run, buffers)
+
+
 def corridor(**changes):
     """Six cells, each less safe and better paid. Action 1 goes on by one cell, or by two."""
     transitions = np.zeros((6, 2, 6))

@@ -1,9 +1,11 @@
 """The examples in the docs and under experiments/ have to run."""
 
 import re
+import tomllib
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 from jaxsurv.execution import run
@@ -29,5 +31,12 @@ def test_python_examples(page, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda x: x.stem)
 def test_experiment_files(path):
+    asked = tomllib.loads(path.read_text("utf-8"))
     runs = run(replace(read_experiment(path), lives=4, horizon=20))
-    assert (runs.survival_time > 0).all()
+    if "agents" in asked:
+        assert runs.agent.values.tolist() == list(asked["agents"])
+    if "budget" in asked:
+        assert np.unique(runs.initial_budget).tolist() == sorted(np.ravel(asked["budget"]))
+    ended = ~runs.survived | runs.terminated
+    assert (ended | (runs.survival_time == 20)).all()
+    assert runs.total_reward.std() > 0

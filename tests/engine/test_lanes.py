@@ -1,5 +1,7 @@
 """The scalar form of a step has to compute what JAX computes from the step as written."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from jax import lax, random
 from jaxsurv.engine import scheduler
 from jaxsurv.engine.lanes import ArrayTiles, ScalarStep, ScalarTiles, codegen, mosaic, tiles_for
 from jaxsurv.engine.lanes.values import read_at
+from tests.helpers import one_thread_after_another
 
 CONSTANT = np.arange(600.0, dtype=np.float32).reshape(200, 3)
 
@@ -184,14 +187,17 @@ def test_gpu_threads_agree_with_vmap(function):
         life = step.in_place(life, [[scale]], slot)
         return [step.store(i, buffer, slot, life[i]) for i, buffer in enumerate(pool)]
 
-    @jax.jit
-    def run(pool, scale, slots):
+    def run(for_each_thread, pool, scale, slots):
         leaves = jax.tree.leaves(pool)
-        flat = mosaic.for_each_thread(one, len(slots), (scale, slots), [x.ravel() for x in leaves])
+        flat = for_each_thread(one, len(slots), (scale, slots), [x.ravel() for x in leaves])
         return [new.reshape(old.shape) for old, new in zip(leaves, flat, strict=True)]
 
+    kernel = jax.jit(functools.partial(run, mosaic.for_each_thread))
     if scheduler.has_gpu_kernel(jax.devices()[0]):
-        trial.check(run)
-    else:
-        code = run.trace(trial.pool, trial.scale, trial.slots).lower(lowering_platforms=("cuda",))
+        trial.check(kernel)
+    else:  # run what each thread does, and see that it can be lowered
+        trial.check(jax.jit(functools.partial(run, one_thread_after_another)))
+        code = kernel.trace(trial.pool, trial.scale, trial.slots).lower(
+            lowering_platforms=("cuda",)
+        )
         assert "mosaic_gpu" in code.as_text()

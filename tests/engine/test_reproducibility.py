@@ -10,7 +10,7 @@ import xarray as xr
 import jaxsurv as js
 from jaxsurv.engine import layout, pacing, scheduler
 from jaxsurv.engine.lanes import mosaic
-from tests.helpers import Fixed, Steady, python
+from tests.helpers import Fixed, Steady, one_thread_after_another, python
 
 ENV, AGENT = js.envs.SurvivalGrid(), js.agents.STQ()
 
@@ -92,13 +92,6 @@ def test_agents_face_the_same_noise_however_much_they_draw():
     agents = {"none": Fixed(), "some": js.agents.Random()}
     runs = js.simulate(Steady(0.0, 1.0), agents, lives=9, horizon=50, trace=True)
     np.testing.assert_array_equal(*runs.trace_reward)
-
-
-def one_thread_after_another(function, threads, given, buffers):
-    def run(thread, buffers):
-        return function(thread, given, buffers)
-
-    return jax.lax.fori_loop(np.uint32(0), np.uint32(threads), run, buffers)
 
 
 @pytest.mark.parametrize(("threads", "trace"), [(False, True), (True, True), (True, False)])

@@ -60,16 +60,22 @@ def test_a_step_makes_no_copy_of_its_tables(options):
 def test_xla_builds_the_loop_as_one_routine():
     log = python(
         """
-        import os, jaxsurv as js
+        import os, jax, numpy as np, jaxsurv as js
+        from jaxsurv.engine.lanes import codegen
         os.dup2(1, 2)
+        def too_wide(x, y):
+            return jax.lax.fori_loop(0, 9, lambda _, xy: (xy[0] ** 2, xy[1] + 1), (x, y))
+        jax.jit(codegen.as_one_kernel(too_wide))(*np.ones((2, 10**6), np.float32))
+        print("THE ENGINE", flush=True)
         js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), 9, lives=1, horizon=1)
         """,
         JAX_PLATFORMS="cpu",
         TF_CPP_MIN_LOG_LEVEL="0",
         TF_CPP_VMODULE="thunk_emitter=3",
     )
-    assert "thunk_emitter" in log
-    assert not re.search(r"jit_call\S* as a call thunk", log)  # which is twenty times slower
+    # Which is twenty times slower. The first function shows that XLA still words it so.
+    declined = [bool(re.search(r"jit_call\S* as a call thunk", x)) for x in log.split("THE ENGINE")]
+    assert declined == [True, False]
 
 
 @pytest.mark.slow

@@ -11,7 +11,12 @@ import jaxsurv as js
 from experiments.benchmarks.scipy_lobisarl import Model
 from jaxsurv.safety import LogisticGLM, Observations
 
-ROWS = 12
+ROWS, FAILURE = 12, 1e-6
+
+
+class Oracle(Model):
+    def level(self):
+        return super().level() + np.log(0.05 / FAILURE)
 
 
 def problem(rng, d):
@@ -34,7 +39,7 @@ def problem(rng, d):
 @jax.vmap
 def intervals(bound, offset, features, trials, successes):
     data = Observations(features, trials, successes)
-    return LogisticGLM(bound, offset, failure_probability=1e-6).interval(data, features)
+    return LogisticGLM(bound, offset, FAILURE).interval(data, features)
 
 
 @pytest.mark.seeds(2)
@@ -55,12 +60,12 @@ def test_no_bound_of_the_model_passes_the_true_score(d, seed):
     widths = []  # over those of the same ellipsoid in float64, with no allowance for rounding
     sizes = np.abs(offsets) + bounds * np.linalg.norm(features, axis=-1).max(axis=1)
     for i in np.flatnonzero(sizes < 1e4)[:100]:  # larger scores are allowed wider bounds
-        oracle = Model(features[i], trials[i], given[-1][i], offsets[i], bounds[i])
+        oracle = Oracle(features[i], trials[i], given[-1][i], offsets[i], bounds[i])
         with contextlib.suppress(ValueError), np.errstate(all="ignore"):
             oracle.fit()
             oracle.narrow(10)
             widths.append((upper - lower)[i].sum() / (oracle.upper - oracle.lower).sum())
-    assert np.nanmedian(widths) < 1.1
+    assert np.nanmedian(widths) < 1.02
 
 
 def one_state(rows, weights, bound, offset, samples):
