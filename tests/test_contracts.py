@@ -62,7 +62,7 @@ def test_programs_export_for_cuda_with_no_host_callback(agent, env):
         export = jax.export.export(program.advance, platforms=["cuda"], disabled_checks=unstable)
         code = export(pool, given, np.int32(1), Span(*np.int32([0, 1, 1]))).mlir_module()
     assert "stablehlo.while" in code
-    assert ("mosaic_gpu" in code) == (name_of(agent) not in [*LABELLED, "Forager"])
+    assert ("mosaic_gpu" in code) == (name_of(agent) not in [*LABELLED, "Forager", "Safest"])
     assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
 
 

@@ -83,7 +83,7 @@ class Planner:
         counted = known.trials[at] < 2**24  # past which float32 would count only the successes
         known = known._replace(
             trials=known.trials.at[at].add(counted),
-            successes=known.successes.at[at].add(counted & step.safe),
+            successes=known.successes.at[at].add(counted & jnp.asarray(step.safe)),
         )
         counts = planner.count_move(known.geometry, state.move_counts, step)
         return state._replace(knowledge=known, move_counts=counts)

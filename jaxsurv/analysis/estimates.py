@@ -83,7 +83,8 @@ def estimate_curve(runs: xr.Dataset, name: str) -> xr.Dataset:
     variance, reach = sd**2 * (lives - 1) / lives, sd * np.sqrt(lives) / 2
     lowest, highest = mean - reach, mean + reach
     if name != "total_reward":  # the others are never below 0
-        lowest, highest = lowest.clip(0), np.fmax(highest, mean + variance / mean)
+        lowest = lowest.clip(0)
+        highest = xr.apply_ufunc(np.fmax, highest, mean + variance / mean)
     if name == "exploration":
         highest = highest.clip(max=1).where(runs["survival"] > 0, 1)
     low, high = xr.apply_ufunc(

@@ -88,6 +88,6 @@ def _paired(gaps: np.ndarray, is_rate: bool) -> tuple[float, ...]:
         return gaps.mean(), low * (size or np.nan), high * (size or np.nan), p_value
     sample = Sample.of(gaps, np.ones(len(gaps), bool))
     if max(wins, losses) < len(gaps):  # a life that has not been drawn may go either way
-        sample = sample._replace(lowest=-size, highest=size)
+        sample = sample._replace(lowest=np.array(-size), highest=np.array(size))
     t = np.abs(sample.mean) / sample.sd * np.sqrt(len(gaps))
     return gaps.mean(), *map(float, intervals.for_mean(*sample)), 2 * stats.t.sf(t, len(gaps) - 1)

@@ -32,7 +32,8 @@ def kaplan_meier(runs: xr.Dataset, times: Sequence[int] | None = None) -> xr.Dat
     curves = np.full((3, *steps.shape[:-1], len(asked)), np.nan)
     for at in np.ndindex(steps.shape[:-1]):
         if counted[at].any():
-            curves[:, *at] = _curve(*(x[at][counted[at]] for x in (steps, ruined, censored)), asked)
+            lives = (*at, counted[at])
+            curves[:, *at] = _curve(steps[lives], ruined[lives], censored[lives], asked)
     dims = [*setting_dims(runs), "time"]
     named = {name: (dims, x) for name, x in zip(("survival", "low", "high"), curves, strict=True)}
     return by_setting(runs).assign(named).assign_coords(time=list(times))

@@ -192,7 +192,7 @@ def reports(setting: Setting, life: Life, tables: bool) -> dict[str, Array]:
     """Return what the world and the agent have to record at the end of a life."""
     found: dict[str, Array] = {}
     for owner, state in ((setting.env, life.world), (setting.agent, life.agent)):
-        own = {}
+        own: dict[str, Array] = {}
         if hasattr(owner, "measures"):
             measures = owner.measures(state).items()
             own |= {f"measure_{name}": contracts.measure(name, x) for name, x in measures}

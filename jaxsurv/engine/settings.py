@@ -13,6 +13,7 @@ from jaxsurv.protocols import Agent, Environment
 
 _MOST_STEPS = 1_000_000_000
 _MOST_PAIRS = 2**30
+_SMALLEST_BUDGET = 1e-30
 _SCALARS: dict[type, Any] = {float: np.float32, int: np.int32, bool: np.bool_}
 
 
@@ -67,7 +68,7 @@ def checked_horizon(horizon: Any) -> int:
 def checked_budget(budget: Any) -> Any:
     if budget is None or callable(budget):
         return budget
-    return checks.number("budget", budget, 1 / checks.LARGEST, checks.LARGEST)
+    return checks.number("budget", budget, _SMALLEST_BUDGET, checks.LARGEST)
 
 
 def make_setting(env: Environment, agent: Agent, budget: Any, horizon: int) -> Setting:

@@ -35,7 +35,8 @@ class Team:
     """The processes that take part in one call. Given no state of JAX's, this one alone."""
 
     def __init__(self, state: Any = None) -> None:
-        self.index, self.size = (state.process_id, state.num_processes) if state else (0, 1)
+        self.index: int = state.process_id if state else 0
+        self.size: int = state.num_processes if state else 1
         self._store = state and state.client
         self._prefix, self._round = f"jaxsurv/{next(_calls)}" if state else "", 0
 

@@ -78,7 +78,7 @@ def _is_earned(model: Dynamics, q: np.ndarray, tolerance: float) -> bool:
     best = (q >= values[:, None] - tolerance) | (model.slip > 0)
     taken = np.asarray(best[..., None] & (model.probabilities > 0))
     ends = np.flatnonzero(np.abs(values) <= tolerance)
-    return reachable(np.asarray(model.successors), taken, ends, backwards=True).all()
+    return bool(reachable(np.asarray(model.successors), taken, ends, backwards=True).all())
 
 
 @in_float64

@@ -27,4 +27,5 @@ def test_the_command_writes_the_figures_and_the_same_numbers_twice(tmp_path):
     assert (tmp_path / "a/stq.csv").read_bytes() == (tmp_path / "b/stq.csv").read_bytes()
     table = pd.read_csv(tmp_path / "a/stq.csv")
     assert len(table) == 63
-    assert table.eval("final_budget_low <= final_budget_mean <= final_budget_high").all()
+    has_interval = table.eval("final_budget_low <= final_budget_mean <= final_budget_high")
+    assert (has_interval == (table.survival_rate > 0)).all()
