@@ -10,10 +10,11 @@ import jaxsurv as js
 from jaxsurv.envs import from_gymnasium, to_gymnasium
 from tests.helpers import SEEDS, Steady
 
+TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
 WORLDS = {
     "lake": lambda: gymnasium.make("FrozenLake-v1"),
     "cliff": lambda: gymnasium.make("CliffWalking-v1", is_slippery=True),
-    "taxi": lambda: gymnasium.make("Taxi-v4", is_rainy=True),
+    "taxi": lambda: gymnasium.make(TAXI, is_rainy=True),
 }
 
 
@@ -156,7 +157,7 @@ def test_whatever_changes_the_real_steps_is_refused(wrap):
         from_gymnasium(wrap(WORLDS["lake"]()))
 
 
-@pytest.mark.parametrize(("name", "goal"), [("FrozenLake8x8-v1", 63), ("Taxi-v4", 475)])
+@pytest.mark.parametrize(("name", "goal"), [("FrozenLake8x8-v1", 63), (TAXI, 475)])
 def test_a_change_that_a_random_walk_would_miss_is_found(name, goal):
     with pytest.raises(ValueError, match=f"led to {goal}"):
         from_gymnasium(Changed(gymnasium.make(name), toll(lambda state, count: state == goal)))
