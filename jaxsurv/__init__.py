@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from jaxsurv import processes  # noqa: F401 (it has to see every fork)
+from jaxsurv._core import processes  # noqa: F401 (it has to see every fork)
 
 __version__ = "0.2.0"
 

@@ -5,6 +5,8 @@ from . import plots as plots
 from . import safety as safety
 from . import sampling as sampling
 from . import solvers as solvers
+from ._core.pytrees import pytree as pytree
+from ._core.pytrees import static as static
 from .analysis.statistics import compare as compare
 from .analysis.statistics import summarize as summarize
 from .analysis.storage import export_csv as export_csv
@@ -23,8 +25,6 @@ from .protocols import Outcome as Outcome
 from .protocols import Situation as Situation
 from .protocols import Start as Start
 from .protocols import Transition as Transition
-from .pytrees import pytree as pytree
-from .pytrees import static as static
 from .simulation import replay as replay
 from .simulation import rerun as rerun
 from .simulation import simulate as simulate

@@ -16,7 +16,7 @@ import platformdirs
 import typer
 
 import jaxsurv
-from jaxsurv.processes import OtherProcessError
+from jaxsurv._core.processes import OtherProcessError
 
 app = typer.Typer(
     add_completion=False,

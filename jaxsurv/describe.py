@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxsurv import agents, envs  # noqa: F401 (defines the built-in classes)
-from jaxsurv.pytrees import CLASSES, class_name
+from jaxsurv._core.pytrees import CLASSES, class_name
 
 _LISTED_SIZE = 1000  # larger arrays are written as base64 of their bytes
 _DEFINED_OUTSIDE_NUMPY = 2

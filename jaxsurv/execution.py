@@ -11,7 +11,8 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 import jaxsurv
-from jaxsurv import processes
+from jaxsurv._core import processes
+from jaxsurv._core.files import StrPath
 from jaxsurv.engine import cluster, scheduler
 from jaxsurv.engine.blocks import Block, Record, Work
 from jaxsurv.engine.checkpoint import Checkpoint
@@ -20,7 +21,6 @@ from jaxsurv.engine.jax_options import JaxOptions
 from jaxsurv.engine.layout import size_in_bytes
 from jaxsurv.engine.program import Options, Program, programs_for
 from jaxsurv.engine.team import Team, together
-from jaxsurv.files import StrPath
 from jaxsurv.results import Results, check_recordable
 from jaxsurv.study import Study
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxsurv import agents, checks, envs
+from jaxsurv import agents, envs
+from jaxsurv._core import checks
 from jaxsurv.envs.maps import rows_of
 from jaxsurv.study import Study
 

@@ -15,9 +15,9 @@ import numpy as np
 import xarray as xr
 
 import jaxsurv
+from jaxsurv._core.labels import coordinates, position_of
 from jaxsurv.describe import describe, holds_code
 from jaxsurv.execution import run_alone
-from jaxsurv.labels import coordinates, position_of
 from jaxsurv.study import Study
 
 _MOST_LIVES = 32  # of each setting, that are lived again

@@ -12,12 +12,12 @@ from typing import Any
 import xarray as xr
 
 from jaxsurv import execution, plots
+from jaxsurv._core.files import locked
 from jaxsurv.analysis.lives import setting_dims
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.analysis.storage import export_csv, load, save
 from jaxsurv.engine.checkpoint import discard
 from jaxsurv.engine.team import together
-from jaxsurv.files import locked
 from jaxsurv.plots.style import new_figure
 from jaxsurv.study import Study
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from jaxsurv._core.labels import coordinates
 from jaxsurv.curves import Curves
 from jaxsurv.engine.blocks import Block, Record, Work
 from jaxsurv.engine.life import Status, blank
 from jaxsurv.engine.program import Program
-from jaxsurv.labels import coordinates
 from jaxsurv.solvers.values import best_return
 from jaxsurv.study import Study
 

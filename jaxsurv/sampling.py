@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxsurv import threefry
+from jaxsurv._core import threefry
 
 _BELOW_ONE = 1 - 2.0**-24
 _NUMERATOR = (4.53642210148e-5, 0.0204231210245, 0.342242088547, 1.0, 0.322232431088)

@@ -7,10 +7,10 @@ import xarray as xr
 from jax import Array
 
 from jaxsurv import provenance
+from jaxsurv._core.files import StrPath
+from jaxsurv._core.labels import coordinates
 from jaxsurv.engine.team import together
 from jaxsurv.execution import run, run_alone
-from jaxsurv.files import StrPath
-from jaxsurv.labels import coordinates
 from jaxsurv.protocols import Agent, Environment
 from jaxsurv.study import Study
 

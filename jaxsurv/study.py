@@ -14,14 +14,13 @@ import jax
 import numpy as np
 
 import jaxsurv
-from jaxsurv import checks
+from jaxsurv._core import checks, machine
+from jaxsurv._core.labels import coordinates
+from jaxsurv._core.pytrees import assign
 from jaxsurv.describe import describe, rebuild
-from jaxsurv.engine import machine
 from jaxsurv.engine import settings as engine
 from jaxsurv.engine.blocks import Work
 from jaxsurv.engine.streams import seed_words
-from jaxsurv.labels import coordinates
-from jaxsurv.pytrees import assign
 from jaxsurv.solvers.model import check_solvable
 
 FORMAT = 1  # of the settings, and of the files that hold them

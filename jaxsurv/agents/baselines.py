@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv import checks
+from jaxsurv._core import checks
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents.planning import (
     ALWAYS,
     NEVER,
@@ -12,7 +13,6 @@ from jaxsurv.agents.planning import (
     PlannerState,
     observations,
 )
-from jaxsurv.pytrees import pytree
 from jaxsurv.safety.glm import full_precision
 from jaxsurv.safety.newton import whitener
 

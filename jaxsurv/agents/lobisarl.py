@@ -6,13 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv import checks
+from jaxsurv._core import checks
+from jaxsurv._core.built_in import standard_promotion
+from jaxsurv._core.pytrees import assign, pytree
 from jaxsurv.agents.planning import ALWAYS, NEVER, BoundedPlanner, PlannerState, steps_after
-from jaxsurv.built_in import standard_promotion
 from jaxsurv.envs.graph import reachable
 from jaxsurv.envs.labelled import Episodes
 from jaxsurv.protocols import Briefing, Situation, Transition
-from jaxsurv.pytrees import assign, pytree
 from jaxsurv.safety.knowledge import SafetyKnowledge
 
 

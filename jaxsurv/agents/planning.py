@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv import checks
+from jaxsurv._core import checks
+from jaxsurv._core.pytrees import pytree, static
 from jaxsurv.agents.selection import epsilon_greedy
 from jaxsurv.protocols import Briefing, Situation, Transition
-from jaxsurv.pytrees import pytree, static
 from jaxsurv.safety import planner
 from jaxsurv.safety.glm import Interval, LogisticGLM, Observations
 from jaxsurv.safety.knowledge import SafetyKnowledge, by_state

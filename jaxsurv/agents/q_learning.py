@@ -2,10 +2,10 @@
 
 from jax import Array
 
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents import td
 from jaxsurv.agents.selection import Rate, epsilon_greedy, rate_at
 from jaxsurv.protocols import Briefing, Situation, Transition
-from jaxsurv.pytrees import pytree
 
 
 @pytree

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv import sampling
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.protocols import Briefing, Situation, Transition
-from jaxsurv.pytrees import pytree
 
 
 @pytree

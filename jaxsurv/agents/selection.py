@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsurv import checks, sampling
+from jaxsurv import sampling
+from jaxsurv._core import checks
 
 
 def epsilon_greedy(key: Array, values: Array, epsilon: ArrayLike = 0.0) -> Array:

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents.planning import BoundedPlanner, PlannerState
-from jaxsurv.pytrees import pytree
 
 
 @pytree

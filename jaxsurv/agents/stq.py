@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents import td
 from jaxsurv.agents.selection import Rate, epsilon_greedy, rate_at
 from jaxsurv.agents.thermostat import check_thresholds, thermostat
 from jaxsurv.protocols import Briefing, Situation, Transition
-from jaxsurv.pytrees import pytree
 
 
 class STQState(NamedTuple):

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsurv import checks
+from jaxsurv._core import checks
+from jaxsurv._core.pytrees import assign
 from jaxsurv.agents.selection import checked_rate
 from jaxsurv.protocols import Briefing, Transition
-from jaxsurv.pytrees import assign
 
 
 def check_settings(learner: Any) -> None:

@@ -5,7 +5,7 @@ import math
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 
 
 def thermostat(

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents.thermostat import check_thresholds, thermostat
 from jaxsurv.engine.settings import check_agent_shape, prepared
 from jaxsurv.protocols import Agent, Briefing, Situation, Transition
-from jaxsurv.pytrees import pytree
 
 _ROLES = ("cautious", "curious")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special, stats
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.analysis import intervals
 from jaxsurv.analysis.estimates import EARNINGS, Sample, estimate
 from jaxsurv.analysis.lives import by_life, by_setting, measures_in, present, setting_dims

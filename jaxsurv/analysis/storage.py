@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from jaxsurv._core.files import StrPath, replacing, write_csv
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.statistics import as_table
-from jaxsurv.files import StrPath, replacing, write_csv
 from jaxsurv.study import FORMAT
 
 _NAMES = "jaxsurv_names"

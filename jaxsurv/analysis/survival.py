@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.analysis import intervals
 from jaxsurv.analysis.estimates import longest_horizon
 from jaxsurv.analysis.lives import by_life, by_setting, measures_in, present, setting_dims

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv.built_in import is_built_in, jit_for
+from jaxsurv._core.built_in import is_built_in, jit_for
 from jaxsurv.protocols import Agent, Environment, Outcome, Situation, Start, Transition
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxsurv.built_in import standard_promotion
+from jaxsurv._core.built_in import standard_promotion
 
 
 class JaxOptions(NamedTuple):

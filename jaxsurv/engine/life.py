@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv.checks import LARGEST
+from jaxsurv._core.checks import LARGEST
+from jaxsurv._core.pytrees import pytree, static
 from jaxsurv.engine import contracts
 from jaxsurv.engine.balance import Balance, is_spent, rounding_of
 from jaxsurv.engine.streams import Stream, life_key, life_words, stream_key
 from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transition
-from jaxsurv.pytrees import pytree, static
 
 
 class Status(IntEnum):

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv.built_in import jit_for, standard_promotion
+from jaxsurv._core.built_in import jit_for, standard_promotion
+from jaxsurv._core.threefry import GENERATOR
 from jaxsurv.engine import life as one
 from jaxsurv.engine.fingerprint import fingerprint
 from jaxsurv.engine.jax_options import JaxOptions
@@ -24,7 +25,6 @@ from jaxsurv.engine.pacing import Pace
 from jaxsurv.engine.spans import Progress, Slot, Span, trace_columns
 from jaxsurv.engine.streams import life_key
 from jaxsurv.engine.tiled import TiledLoop
-from jaxsurv.threefry import GENERATOR
 
 _SAMPLE_BYTES = 16
 # XLA would skip rounding to bfloat16 wherever it fuses, so results would depend on the batching.

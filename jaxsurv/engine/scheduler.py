@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 
-from jaxsurv.engine import machine
+from jaxsurv._core import machine
 from jaxsurv.engine.blocks import Block, Job, Record, Runner, Work
 from jaxsurv.engine.jax_options import JaxOptions
 from jaxsurv.engine.layout import blocks_at_once

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.engine.balance import Balance
 from jaxsurv.engine.life import Setting
 from jaxsurv.protocols import Agent, Environment

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsurv import checks, sampling
-from jaxsurv.threefry import GENERATOR
+from jaxsurv import sampling
+from jaxsurv._core import checks
+from jaxsurv._core.threefry import GENERATOR
 
 
 class Stream(IntEnum):

@@ -17,7 +17,7 @@ from typing import Any
 
 import jax
 
-from jaxsurv import processes
+from jaxsurv._core import processes
 
 _MESSAGE_BYTES = 2**26
 _LONGEST_PAUSE = 0.2  # seconds between two looks at the store

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv import sampling
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.protocols import Outcome, Start
-from jaxsurv.pytrees import pytree
 
 WORDS_A_STEP = 3  # that a step draws from its key
 

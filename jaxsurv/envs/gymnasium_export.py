@@ -10,13 +10,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv import checks, processes
-from jaxsurv.built_in import jit_for
+from jaxsurv._core import checks, processes
+from jaxsurv._core.built_in import jit_for
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.engine import contracts, life, settings
 from jaxsurv.engine.life import Life, Setting, Status
 from jaxsurv.engine.streams import life_key
 from jaxsurv.protocols import Briefing, Environment, Situation, Transition
-from jaxsurv.pytrees import pytree
 
 
 @pytree

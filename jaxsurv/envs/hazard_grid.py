@@ -10,11 +10,12 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxsurv import checks, sampling
+from jaxsurv import sampling
+from jaxsurv._core import checks
+from jaxsurv._core.pytrees import assign, pytree
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
 from jaxsurv.envs.survival_grid import MOVES
-from jaxsurv.pytrees import assign, pytree
 from jaxsurv.safety.knowledge import Geometry
 
 WEST, SOUTH, STAY = 2, 3, 4

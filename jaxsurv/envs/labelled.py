@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv import sampling
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.envs.dynamics import WORDS_A_STEP, Dynamics
 from jaxsurv.protocols import Outcome, Start
-from jaxsurv.pytrees import pytree
 from jaxsurv.safety.knowledge import Geometry, SafetyKnowledge, by_state
 
 MOST_SAMPLES = 10_000_000  # counts stay exact in float32

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.envs.survival_grid import SurvivalGrid
 
 

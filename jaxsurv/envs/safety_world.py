@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxsurv import axes, checks
+from jaxsurv._core import axes, checks
+from jaxsurv._core.pytrees import assign, pytree
 from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
 from jaxsurv.envs.tabular import Tabular
-from jaxsurv.pytrees import assign, pytree
 from jaxsurv.safety.knowledge import Geometry
 
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv import checks
-from jaxsurv.built_in import jit_for, standard_promotion
+from jaxsurv._core import checks
+from jaxsurv._core.built_in import jit_for, standard_promotion
+from jaxsurv._core.pytrees import assign, pytree
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
-from jaxsurv.pytrees import assign, pytree
 
 MOVES = ((1, 0), (0, 1), (-1, 0), (0, -1))  # east, north, west, south
 MOST_CELLS = 4_000_000

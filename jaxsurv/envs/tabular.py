@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv import axes, checks
+from jaxsurv._core import axes, checks
+from jaxsurv._core.pytrees import assign, pytree, static
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
-from jaxsurv.pytrees import assign, pytree, static
 
 
 @pytree

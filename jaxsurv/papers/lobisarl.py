@@ -12,10 +12,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxsurv import plots
+from jaxsurv._core.files import StrPath, write_csv
 from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Random, Shield, Unsafe
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import HazardGrid
-from jaxsurv.files import StrPath, write_csv
 from jaxsurv.plots.style import new_figure
 from jaxsurv.simulation import simulate
 

@@ -7,11 +7,12 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from jaxsurv import checks, plots, solvers
+from jaxsurv import plots, solvers
+from jaxsurv._core import checks
+from jaxsurv._core.files import StrPath, write_csv
 from jaxsurv.agents import STQ, QLearning
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import SurvivalGrid
-from jaxsurv.files import StrPath, write_csv
 from jaxsurv.plots.style import COLORS, new_figure
 from jaxsurv.simulation import simulate
 

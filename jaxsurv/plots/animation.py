@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.plots.maps import state_map, visited
 
 _TRAIL = 25

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxsurv import checks, solvers
+from jaxsurv import solvers
+from jaxsurv._core import checks
 from jaxsurv.analysis.estimates import estimate, estimate_curve
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.survival import kaplan_meier

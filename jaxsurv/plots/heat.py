@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.analysis.estimates import estimate
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.plots import style

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxsurv.files import StrPath, replacing
+from jaxsurv._core.files import StrPath, replacing
 
 Styles = Mapping[str, Mapping[str, Any]]  # line properties by label
 

@@ -10,9 +10,9 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from jaxsurv import checks
-from jaxsurv.built_in import jit_for, standard_promotion
-from jaxsurv.pytrees import pytree, static
+from jaxsurv._core import checks
+from jaxsurv._core.built_in import jit_for, standard_promotion
+from jaxsurv._core.pytrees import pytree, static
 from jaxsurv.safety.loss import ROUNDING, Loss
 from jaxsurv.safety.newton import newton, whitener
 from jaxsurv.safety.profile import raise_lower_bounds

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv.built_in import standard_promotion
+from jaxsurv._core.built_in import standard_promotion
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
 
 P = ParamSpec("P")

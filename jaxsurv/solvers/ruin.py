@@ -17,7 +17,7 @@ import xarray as xr
 from jax import Array, lax
 from scipy.fft import next_fast_len
 
-from jaxsurv import axes, checks
+from jaxsurv._core import axes, checks
 from jaxsurv.engine.settings import checked_budget, checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.protocols import Environment

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 from jaxsurv.engine.settings import checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.envs.graph import reachable

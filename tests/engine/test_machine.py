@@ -3,7 +3,7 @@ import math
 import psutil
 import pytest
 
-from jaxsurv.engine import machine
+from jaxsurv._core import machine
 
 VERSION_2 = {
     "proc/self/cgroup": "0::/slurm/job_1/task",

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 
-from jaxsurv import checks
+from jaxsurv._core import checks
+from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents.forager import plan as planning
 from jaxsurv.agents.forager.model import Model
 from jaxsurv.agents.forager.plan import HOMING, NEARNESS, NO_WAY, Plan
 from jaxsurv.agents.selection import epsilon_greedy
 from jaxsurv.agents.thermostat import thermostat
 from jaxsurv.protocols import Briefing, Situation, Transition
-from jaxsurv.pytrees import pytree
 
 _RISK = 6.0  # the reserve at home is for a chance of ruin of exp(-this)
 _SPARE_STEPS = 15.0

@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 
 StrPath = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurv import checks
+from jaxsurv._core import checks
 
 _STATE, _ACTION, _LAST = range(3)
 _WORDS = {  # the first match counts, so that "next_state" is not taken for "state"

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 
-from jaxsurv import built_in, checks
+from jaxsurv._core import built_in, checks
 
 T = TypeVar("T")
 

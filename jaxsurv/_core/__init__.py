@@ -1,0 +1,1 @@
+"""What every layer needs: pytrees, checks of input, Threefry, files and processes."""
