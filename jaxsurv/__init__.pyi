@@ -7,6 +7,9 @@ from . import sampling as sampling
 from . import solvers as solvers
 from ._core.pytrees import pytree as pytree
 from ._core.pytrees import static as static
+from ._life.life import Status as Status
+from ._life.one_life import live as live
+from ._life.streams import life_key as life_key
 from .analysis.statistics import compare as compare
 from .analysis.statistics import summarize as summarize
 from .analysis.storage import export_csv as export_csv
@@ -15,9 +18,6 @@ from .analysis.storage import save as save
 from .analysis.survival import kaplan_meier as kaplan_meier
 from .checkers import check_agent as check_agent
 from .checkers import check_env as check_env
-from .engine.life import Status as Status
-from .engine.one_life import live as live
-from .engine.streams import life_key as life_key
 from .protocols import Agent as Agent
 from .protocols import Briefing as Briefing
 from .protocols import Environment as Environment

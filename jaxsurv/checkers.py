@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsurv._life import life, settings
+from jaxsurv._life.life import Life
+from jaxsurv._life.streams import life_key
 from jaxsurv.agents import Random
-from jaxsurv.engine import life, settings
-from jaxsurv.engine.life import Life
-from jaxsurv.engine.streams import life_key
 from jaxsurv.envs import SurvivalGrid
 
 _LIVES, _STEPS = 8, 60

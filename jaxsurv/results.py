@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from jaxsurv._core.labels import coordinates
+from jaxsurv._life.life import Status, blank
 from jaxsurv.curves import Curves
 from jaxsurv.engine.blocks import Block, Record, Work
-from jaxsurv.engine.life import Status, blank
 from jaxsurv.engine.program import Program
 from jaxsurv.solvers.values import best_return
 from jaxsurv.study import Study

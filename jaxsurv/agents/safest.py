@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.pytrees import pytree
-from jaxsurv.engine.settings import checked_budget, checked_horizon
+from jaxsurv._life.settings import checked_budget, checked_horizon
 from jaxsurv.protocols import Briefing, Situation, Transition
 from jaxsurv.solvers.model import check_solvable, in_float64, model_of
 from jaxsurv.solvers.ruin import BudgetGrid, stages

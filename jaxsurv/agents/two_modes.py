@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.pytrees import pytree
+from jaxsurv._life.settings import check_agent_shape, prepared
 from jaxsurv.agents.thermostat import check_thresholds, thermostat
-from jaxsurv.engine.settings import check_agent_shape, prepared
 from jaxsurv.protocols import Agent, Briefing, Situation, Transition
 
 _ROLES = ("cautious", "curious")

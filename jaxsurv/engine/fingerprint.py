@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from jaxsurv.engine.streams import is_key
+from jaxsurv._life.streams import is_key
 
 # Rules for differentiating and batching. They are new objects in each trace, and change no value.
 _RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "rule", "policy"}

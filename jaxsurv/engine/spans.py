@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv.engine.balance import Balance
-from jaxsurv.engine.life import Ledger, Life, Step
+from jaxsurv._life.balance import Balance
+from jaxsurv._life.life import Ledger, Life, Step
 
 SUMS = 6  # recorded at each point
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._life.life import Setting
 from jaxsurv.engine.lanes import ScalarStep, mosaic
 from jaxsurv.engine.lanes.values import Row, read_at, written
 from jaxsurv.engine.layout import Layout
-from jaxsurv.engine.life import Setting
 from jaxsurv.engine.spans import Leg, Progress, Sample, Slot, Span, in_legs
 
 _State = tuple[Slot, Any]  # the pools, and the samples and trace of each life at each point

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._life.life import Setting, Step
 from jaxsurv.engine.lanes import Tiles, codegen
 from jaxsurv.engine.layout import Layout
-from jaxsurv.engine.life import Setting, Step
 from jaxsurv.engine.spans import SUMS, Leg, Progress, Sample, Slot, Span, in_legs
 
 _Records = tuple[Array, Step | None]  # sums and a trace

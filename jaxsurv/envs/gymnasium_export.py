@@ -13,9 +13,9 @@ from jax import Array
 from jaxsurv._core import checks, processes
 from jaxsurv._core.built_in import jit_for
 from jaxsurv._core.pytrees import pytree
-from jaxsurv.engine import contracts, life, settings
-from jaxsurv.engine.life import Life, Setting, Status
-from jaxsurv.engine.streams import life_key
+from jaxsurv._life import contracts, life, settings
+from jaxsurv._life.life import Life, Setting, Status
+from jaxsurv._life.streams import life_key
 from jaxsurv.protocols import Briefing, Environment, Situation, Transition
 
 

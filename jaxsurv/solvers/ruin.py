@@ -18,7 +18,7 @@ from jax import Array, lax
 from scipy.fft import next_fast_len
 
 from jaxsurv._core import axes, checks
-from jaxsurv.engine.settings import checked_budget, checked_horizon
+from jaxsurv._life.settings import checked_budget, checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.protocols import Environment
 from jaxsurv.solvers.model import at_start, in_float64, model_of, on_arrival, weighted, with_slip

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurv._core import checks
-from jaxsurv.engine.settings import checked_horizon
+from jaxsurv._life.settings import checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.envs.graph import reachable
 from jaxsurv.protocols import Environment

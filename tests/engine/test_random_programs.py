@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
-from jaxsurv.engine import life
+from jaxsurv._life import life
 from jaxsurv.engine.lanes import scalarize
 from jaxsurv.engine.program import Options, programs_for
 from jaxsurv.study import Study

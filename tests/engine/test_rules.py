@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import jaxsurv as js
-from jaxsurv.engine.balance import Balance
+from jaxsurv._life.balance import Balance
 from tests.helpers import Fixed, Steady
 
 

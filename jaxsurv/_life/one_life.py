@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv.engine.life import Status, Step, advance, begin, blank
-from jaxsurv.engine.settings import checked_budget, checked_horizon, make_setting, prepared
+from jaxsurv._life.life import Status, Step, advance, begin, blank
+from jaxsurv._life.settings import checked_budget, checked_horizon, make_setting, prepared
 from jaxsurv.protocols import Agent, Environment
 
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv._core import checks
-from jaxsurv.engine.balance import Balance
-from jaxsurv.engine.life import Setting
+from jaxsurv._life.balance import Balance
+from jaxsurv._life.life import Setting
 from jaxsurv.protocols import Agent, Environment
 
 _MOST_STEPS = 1_000_000_000

@@ -11,9 +11,9 @@ from jax import Array
 
 from jaxsurv._core.checks import LARGEST
 from jaxsurv._core.pytrees import pytree, static
-from jaxsurv.engine import contracts
-from jaxsurv.engine.balance import Balance, is_spent, rounding_of
-from jaxsurv.engine.streams import Stream, life_key, life_words, stream_key
+from jaxsurv._life import contracts
+from jaxsurv._life.balance import Balance, is_spent, rounding_of
+from jaxsurv._life.streams import Stream, life_key, life_words, stream_key
 from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transition
 
 

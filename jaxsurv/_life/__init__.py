@@ -1,0 +1,1 @@
+"""The rules of one life. Nothing here knows of batching."""
