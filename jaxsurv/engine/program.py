@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._compiler import ArrayTiles, ScalarTiles, Tiles, codegen, tiles_for
+from jaxsurv._compiler.values import UnsupportedError
 from jaxsurv._core.built_in import jit_for, standard_promotion
 from jaxsurv._core.threefry import GENERATOR
 from jaxsurv._life import life as one
@@ -19,8 +21,6 @@ from jaxsurv._life.life import Life, Setting, Status
 from jaxsurv._life.streams import life_key
 from jaxsurv.engine.fingerprint import fingerprint
 from jaxsurv.engine.jax_options import JaxOptions
-from jaxsurv.engine.lanes import ArrayTiles, ScalarTiles, Tiles, codegen, tiles_for
-from jaxsurv.engine.lanes.values import UnsupportedError
 from jaxsurv.engine.layout import largest_looped, layout_for, size_in_bytes
 from jaxsurv.engine.pacing import Pace
 from jaxsurv.engine.spans import Progress, Slot, Span, trace_columns

@@ -39,7 +39,7 @@ def has_gpu_kernel(device: Any) -> bool:
     if device.platform != "gpu":
         return False
     try:
-        from jaxsurv.engine.lanes import mosaic  # slow to import
+        from jaxsurv._compiler import mosaic  # slow to import
     except (ImportError, AttributeError) as reason:  # Mosaic GPU is experimental, and may move
         _log.info("steps run as several kernels, because of: %s", reason)
         return False

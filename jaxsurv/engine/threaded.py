@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._compiler import ScalarStep, mosaic
+from jaxsurv._compiler.values import Row, read_at, written
 from jaxsurv._life.life import Setting
-from jaxsurv.engine.lanes import ScalarStep, mosaic
-from jaxsurv.engine.lanes.values import Row, read_at, written
 from jaxsurv.engine.layout import Layout
 from jaxsurv.engine.spans import Leg, Progress, Sample, Slot, Span, in_legs
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._compiler import Tiles, codegen
 from jaxsurv._life.life import Setting, Step
-from jaxsurv.engine.lanes import Tiles, codegen
 from jaxsurv.engine.layout import Layout
 from jaxsurv.engine.spans import SUMS, Leg, Progress, Sample, Slot, Span, in_legs
 

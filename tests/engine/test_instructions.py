@@ -10,7 +10,7 @@ from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
 
-from jaxsurv.engine.lanes import instructions, mosaic
+from jaxsurv._compiler import instructions, mosaic
 
 FLOATS = np.float32([-3e9, -300, -2.5, -0.4, 0, 0.5, 0.99, 7, 2**31, 5e9, np.inf, -np.inf, np.nan])
 SIGNED = np.int32([-(2**31) + 1, -40, -1, 0, 1, 3, 31, 32, 2**31 - 1])

@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv.engine import lanes, scheduler
+from jaxsurv import _compiler as lanes
+from jaxsurv.engine import scheduler
 from tests.helpers import Fixed, Steady
 
 SMALL = {"lives": 3, "horizon": 5, "trace": True}
@@ -69,5 +70,5 @@ def test_strict_promotion_holds_for_users_code():
 
 def test_a_jax_without_mosaic_runs_gpus_without_the_kernel(monkeypatch):
     monkeypatch.delattr(lanes, "mosaic", raising=False)
-    monkeypatch.setitem(sys.modules, "jaxsurv.engine.lanes.mosaic", None)
+    monkeypatch.setitem(sys.modules, "jaxsurv._compiler.mosaic", None)
     assert not scheduler.has_gpu_kernel(type("Card", (), {"platform": "gpu"}))

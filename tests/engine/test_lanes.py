@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from jax import lax, random
 
+from jaxsurv._compiler import ArrayTiles, ScalarStep, ScalarTiles, codegen, mosaic, tiles_for
+from jaxsurv._compiler.values import read_at
 from jaxsurv.engine import scheduler
-from jaxsurv.engine.lanes import ArrayTiles, ScalarStep, ScalarTiles, codegen, mosaic, tiles_for
-from jaxsurv.engine.lanes.values import read_at
 from tests.helpers import one_thread_after_another
 
 CONSTANT = np.arange(600.0, dtype=np.float32).reshape(200, 3)

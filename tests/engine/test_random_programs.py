@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
+from jaxsurv._compiler import scalarize
 from jaxsurv._life import life
-from jaxsurv.engine.lanes import scalarize
 from jaxsurv.engine.program import Options, programs_for
 from jaxsurv.study import Study
 from tests.engine.random_programs import RandomWorld

@@ -61,7 +61,7 @@ def test_xla_builds_the_loop_as_one_routine():
     log = python(
         """
         import os, jax, numpy as np, jaxsurv as js
-        from jaxsurv.engine.lanes import codegen
+        from jaxsurv._compiler import codegen
         os.dup2(1, 2)
         def too_wide(x, y):
             return jax.lax.fori_loop(0, 9, lambda _, xy: (xy[0] ** 2, xy[1] + 1), (x, y))

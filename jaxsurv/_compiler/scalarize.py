@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxsurv.engine.lanes import indexing, threefry
-from jaxsurv.engine.lanes.values import (
+from jaxsurv._compiler import indexing, threefry
+from jaxsurv._compiler.values import (
     MOST_CELLS,
     Cells,
     Table,

@@ -15,7 +15,7 @@ from jax.extend.mlir.dialects import arith
 from jax.extend.mlir.dialects import math as functions
 
 from jaxsurv import sampling
-from jaxsurv.engine.lanes.values import UnsupportedError
+from jaxsurv._compiler.values import UnsupportedError
 
 _ARITHMETIC = {  # on floats, on signed integers, and on unsigned ones and booleans
     "abs": (functions.absf, functions.absi, None),

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv.engine.lanes.values import (
+from jaxsurv._compiler.values import (
     MOST_CELLS,
     Cells,
     Index,

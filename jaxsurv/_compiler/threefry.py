@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jax import lax
 
+from jaxsurv._compiler.values import Cells, UnsupportedError, build, each
 from jaxsurv._core.threefry import GENERATOR, Key, block
-from jaxsurv.engine.lanes.values import Cells, UnsupportedError, build, each
 
 
 def wrap(words: Cells, impl: Any) -> Cells:

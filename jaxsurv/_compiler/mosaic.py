@@ -19,8 +19,8 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import arith, memref, scf
 from jax.interpreters import mlir
 
-from jaxsurv.engine.lanes import instructions
-from jaxsurv.engine.lanes.values import Row, UnsupportedError, literal, read_at, written
+from jaxsurv._compiler import instructions
+from jaxsurv._compiler.values import Row, UnsupportedError, literal, read_at, written
 
 GROUP = 128  # threads that are scheduled together
 

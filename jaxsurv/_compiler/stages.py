@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, Var
 
-from jaxsurv.engine.lanes import memory
-from jaxsurv.engine.lanes.codegen import stored
-from jaxsurv.engine.lanes.values import literal
+from jaxsurv._compiler import memory
+from jaxsurv._compiler.codegen import stored
+from jaxsurv._compiler.values import literal
 
 _LONGEST_LOOP = 60  # operations; a longer chain leaves the core waiting on its own results
 _MOST_TERMS = 8  # of an address: a base, and one for each axis

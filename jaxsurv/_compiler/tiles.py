@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv.engine.lanes import codegen, memory, stages
-from jaxsurv.engine.lanes.step import ScalarStep, StepFunction
-from jaxsurv.engine.lanes.values import Row, UnsupportedError, read_at
+from jaxsurv._compiler import codegen, memory, stages
+from jaxsurv._compiler.step import ScalarStep, StepFunction
+from jaxsurv._compiler.values import Row, UnsupportedError, read_at
 
 _log = logging.getLogger("jaxsurv")
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv.engine.lanes import scalarize
-from jaxsurv.engine.lanes.values import (
+from jaxsurv._compiler import scalarize
+from jaxsurv._compiler.values import (
     MOST_CELLS,
     Row,
     Table,

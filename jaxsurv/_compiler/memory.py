@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxsurv.engine.lanes.codegen import apart, stored
-from jaxsurv.engine.lanes.values import Row, read_at
+from jaxsurv._compiler.codegen import apart, stored
+from jaxsurv._compiler.values import Row, read_at
 
 _SHORTEST_ROW, _LONGEST_ROW = 3, 8  # cells that one loop over the lanes copies
 _READS, _WRITES = 16, 96  # rows and scalars in one turn of a loop

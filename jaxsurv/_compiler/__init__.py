@@ -5,7 +5,7 @@ selection. So the step is first rewritten into scalar operations and table acces
 is mapped over the lives. A step that cannot be rewritten is mapped as it stands.
 """
 
-from jaxsurv.engine.lanes.step import ScalarStep
-from jaxsurv.engine.lanes.tiles import ArrayTiles, ScalarTiles, Tiles, tiles_for
+from jaxsurv._compiler.step import ScalarStep
+from jaxsurv._compiler.tiles import ArrayTiles, ScalarTiles, Tiles, tiles_for
 
 __all__ = ["ArrayTiles", "ScalarStep", "ScalarTiles", "Tiles", "tiles_for"]
