@@ -103,8 +103,8 @@ def run(
     if len({option is None for option in (coordinator, processes, process)}) > 1:
         raise typer.BadParameter("--coordinator, --processes and --process go together")
 
-    from jaxsurv.engine import cluster
-    from jaxsurv.engine.team import together
+    from jaxsurv._engine import cluster
+    from jaxsurv._engine.team import together
     from jaxsurv.experiment import read_experiment
     from jaxsurv.report import run_into
 

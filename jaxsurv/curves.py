@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsurv._engine.blocks import Work
 from jaxsurv._life.life import Status
-from jaxsurv.engine.blocks import Work
 
 
 class Moments(NamedTuple):

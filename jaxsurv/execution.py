@@ -13,14 +13,14 @@ from tqdm.auto import tqdm
 import jaxsurv
 from jaxsurv._core import processes
 from jaxsurv._core.files import StrPath
-from jaxsurv.engine import cluster, scheduler
-from jaxsurv.engine.blocks import Block, Record, Work
-from jaxsurv.engine.checkpoint import Checkpoint
-from jaxsurv.engine.fingerprint import digest_of
-from jaxsurv.engine.jax_options import JaxOptions
-from jaxsurv.engine.layout import size_in_bytes
-from jaxsurv.engine.program import Options, Program, programs_for
-from jaxsurv.engine.team import Team, together
+from jaxsurv._engine import cluster, scheduler
+from jaxsurv._engine.blocks import Block, Record, Work
+from jaxsurv._engine.checkpoint import Checkpoint
+from jaxsurv._engine.fingerprint import digest_of
+from jaxsurv._engine.jax_options import JaxOptions
+from jaxsurv._engine.layout import size_in_bytes
+from jaxsurv._engine.program import Options, Program, programs_for
+from jaxsurv._engine.team import Team, together
 from jaxsurv.results import Results, check_recordable
 from jaxsurv.study import Study
 

@@ -13,11 +13,11 @@ import xarray as xr
 
 from jaxsurv import execution, plots
 from jaxsurv._core.files import locked
+from jaxsurv._engine.checkpoint import discard
+from jaxsurv._engine.team import together
 from jaxsurv.analysis.lives import setting_dims
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.analysis.storage import export_csv, load, save
-from jaxsurv.engine.checkpoint import discard
-from jaxsurv.engine.team import together
 from jaxsurv.plots.style import new_figure
 from jaxsurv.study import Study
 

@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from jaxsurv._core.labels import coordinates
+from jaxsurv._engine.blocks import Block, Record, Work
+from jaxsurv._engine.program import Program
 from jaxsurv._life.life import Status, blank
 from jaxsurv.curves import Curves
-from jaxsurv.engine.blocks import Block, Record, Work
-from jaxsurv.engine.program import Program
 from jaxsurv.solvers.values import best_return
 from jaxsurv.study import Study
 

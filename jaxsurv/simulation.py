@@ -9,7 +9,7 @@ from jax import Array
 from jaxsurv import provenance
 from jaxsurv._core.files import StrPath
 from jaxsurv._core.labels import coordinates
-from jaxsurv.engine.team import together
+from jaxsurv._engine.team import together
 from jaxsurv.execution import run, run_alone
 from jaxsurv.protocols import Agent, Environment
 from jaxsurv.study import Study

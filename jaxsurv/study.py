@@ -17,10 +17,10 @@ import jaxsurv
 from jaxsurv._core import checks, machine
 from jaxsurv._core.labels import coordinates
 from jaxsurv._core.pytrees import assign
+from jaxsurv._engine.blocks import Work
 from jaxsurv._life import settings as engine
 from jaxsurv._life.streams import seed_words
 from jaxsurv.describe import describe, rebuild
-from jaxsurv.engine.blocks import Work
 from jaxsurv.solvers.model import check_solvable
 
 FORMAT = 1  # of the settings, and of the files that hold them

@@ -11,10 +11,10 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
+from jaxsurv._engine.program import Options, programs_for
+from jaxsurv._engine.spans import Span
 from jaxsurv.agents import STQ, QLearning, TwoModes
 from jaxsurv.describe import describe, rebuild
-from jaxsurv.engine.program import Options, programs_for
-from jaxsurv.engine.spans import Span
 from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, corridor
 

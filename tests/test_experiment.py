@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv.engine import scheduler
+from jaxsurv._engine import scheduler
 from jaxsurv.experiment import read_experiment
 from jaxsurv.report import run_into
 from tests.helpers import ROOT, Fixed, Steady

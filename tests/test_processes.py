@@ -14,7 +14,7 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv.engine import cluster
+from jaxsurv._engine import cluster
 from jaxsurv.execution import run
 from jaxsurv.experiment import read_experiment
 from tests.helpers import ROOT, Fixed, Steady, command, python
@@ -157,7 +157,7 @@ def test_a_bad_file_in_one_process_ends_both(start, tmp_path):
     ],
 )
 def test_an_error_in_one_script_ends_the_other(start, body, message):
-    body = "from jaxsurv.engine import scheduler\n" + textwrap.dedent(body)
+    body = "from jaxsurv._engine import scheduler\n" + textwrap.dedent(body)
     (first, printed), (second, _) = map(ended, pair_of_scripts(start, body))
     assert first != 0 != second
     assert f"process 1 has stopped: {message}" in printed

@@ -15,7 +15,7 @@ from experiments.benchmarks import plain_jax, scipy_lobisarl
 from experiments.benchmarks.cases import STQ
 from experiments.benchmarks.timing import machine, rates, report
 from experiments.benchmarks.user_agent import ExpectedSarsa, stochastic_world
-from jaxsurv.engine import scheduler
+from jaxsurv._engine import scheduler
 
 
 def steps_of(env: Any, agent: Any, lives: int, budget: float = 400) -> Callable[[], float]:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsurv.engine import scheduler
+from jaxsurv._engine import scheduler
 
 
 def machine() -> str:

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
+from jaxsurv._engine.layout import size_in_bytes
 from jaxsurv.agents import Forager
-from jaxsurv.engine.layout import size_in_bytes
 from jaxsurv.envs import SurvivalGrid
 from tests.helpers import SEEDS, briefing, transition
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 import jaxsurv as js
 from jaxsurv import _compiler as lanes
-from jaxsurv.engine import scheduler
+from jaxsurv._engine import scheduler
 from tests.helpers import Fixed, Steady
 
 SMALL = {"lives": 3, "horizon": 5, "trace": True}

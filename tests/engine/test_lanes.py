@@ -10,7 +10,7 @@ from jax import lax, random
 
 from jaxsurv._compiler import ArrayTiles, ScalarStep, ScalarTiles, codegen, mosaic, tiles_for
 from jaxsurv._compiler.values import read_at
-from jaxsurv.engine import scheduler
+from jaxsurv._engine import scheduler
 from tests.helpers import one_thread_after_another
 
 CONSTANT = np.arange(600.0, dtype=np.float32).reshape(200, 3)

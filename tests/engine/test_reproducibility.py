@@ -9,7 +9,7 @@ import xarray as xr
 
 import jaxsurv as js
 from jaxsurv._compiler import mosaic
-from jaxsurv.engine import layout, pacing, scheduler
+from jaxsurv._engine import layout, pacing, scheduler
 from tests.helpers import Fixed, Steady, one_thread_after_another, python
 
 ENV, AGENT = js.envs.SurvivalGrid(), js.agents.STQ()

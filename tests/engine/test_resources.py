@@ -12,9 +12,9 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv.engine import blocks, pacing
-from jaxsurv.engine.program import Options, programs_for
-from jaxsurv.engine.spans import Span
+from jaxsurv._engine import blocks, pacing
+from jaxsurv._engine.program import Options, programs_for
+from jaxsurv._engine.spans import Span
 from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, compilations, python
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
+from jaxsurv._engine import scheduler
+from jaxsurv._engine.program import Options, programs_for
 from jaxsurv.agents import Random, Safest, Shield, TwoModes
-from jaxsurv.engine import scheduler
-from jaxsurv.engine.program import Options, programs_for
 from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, compilations, corridor
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurv._core.files import LOCK, StrPath, locked, replacing
-from jaxsurv.engine.blocks import Block, Record
+from jaxsurv._engine.blocks import Block, Record
 
 
 def pack(record: Record) -> bytes:

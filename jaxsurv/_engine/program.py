@@ -16,15 +16,15 @@ from jaxsurv._compiler import ArrayTiles, ScalarTiles, Tiles, codegen, tiles_for
 from jaxsurv._compiler.values import UnsupportedError
 from jaxsurv._core.built_in import jit_for, standard_promotion
 from jaxsurv._core.threefry import GENERATOR
+from jaxsurv._engine.fingerprint import fingerprint
+from jaxsurv._engine.jax_options import JaxOptions
+from jaxsurv._engine.layout import largest_looped, layout_for, size_in_bytes
+from jaxsurv._engine.pacing import Pace
+from jaxsurv._engine.spans import Progress, Slot, Span, trace_columns
+from jaxsurv._engine.tiled import TiledLoop
 from jaxsurv._life import life as one
 from jaxsurv._life.life import Life, Setting, Status
 from jaxsurv._life.streams import life_key
-from jaxsurv.engine.fingerprint import fingerprint
-from jaxsurv.engine.jax_options import JaxOptions
-from jaxsurv.engine.layout import largest_looped, layout_for, size_in_bytes
-from jaxsurv.engine.pacing import Pace
-from jaxsurv.engine.spans import Progress, Slot, Span, trace_columns
-from jaxsurv.engine.tiled import TiledLoop
 
 _SAMPLE_BYTES = 16
 # XLA would skip rounding to bfloat16 wherever it fuses, so results would depend on the batching.
@@ -144,7 +144,7 @@ class Program:
         """Return the loop with a GPU thread for each life, if the step allows one."""
         if not isinstance(tiles, ScalarTiles):
             return None
-        from jaxsurv.engine.threaded import ThreadedLoop  # slow to import
+        from jaxsurv._engine.threaded import ThreadedLoop  # slow to import
 
         advance = ThreadedLoop(tiles.form, self.layout).advance
         pools = _repeated((1, self.layout.capacity), self.slot)

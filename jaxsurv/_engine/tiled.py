@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurv._compiler import Tiles, codegen
+from jaxsurv._engine.layout import Layout
+from jaxsurv._engine.spans import SUMS, Leg, Progress, Sample, Slot, Span, in_legs
 from jaxsurv._life.life import Setting, Step
-from jaxsurv.engine.layout import Layout
-from jaxsurv.engine.spans import SUMS, Leg, Progress, Sample, Slot, Span, in_legs
 
 _Records = tuple[Array, Step | None]  # sums and a trace
 _State = tuple[Slot, _Records, Array]  # a pool, its records, and the steps of tiles so far

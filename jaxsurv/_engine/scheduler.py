@@ -14,10 +14,10 @@ from typing import Any
 import jax
 
 from jaxsurv._core import machine
-from jaxsurv.engine.blocks import Block, Job, Record, Runner, Work
-from jaxsurv.engine.jax_options import JaxOptions
-from jaxsurv.engine.layout import blocks_at_once
-from jaxsurv.engine.program import Program
+from jaxsurv._engine.blocks import Block, Job, Record, Runner, Work
+from jaxsurv._engine.jax_options import JaxOptions
+from jaxsurv._engine.layout import blocks_at_once
+from jaxsurv._engine.program import Program
 
 _log = logging.getLogger("jaxsurv")
 

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsurv._engine import pools
+from jaxsurv._engine.program import Program
+from jaxsurv._engine.spans import SUMS, Progress, Span, trace_columns
 from jaxsurv._life.life import Ledger, Setting, Status, blank, raise_if_fault
 from jaxsurv._life.streams import is_key
-from jaxsurv.engine import pools
-from jaxsurv.engine.program import Program
-from jaxsurv.engine.spans import SUMS, Progress, Span, trace_columns
 
 Record = dict[str, np.ndarray]  # "sums" is over time, and everything else over lives
 

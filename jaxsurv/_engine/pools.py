@@ -4,8 +4,8 @@ import threading
 from collections import deque
 from typing import Any
 
-from jaxsurv.engine.program import Program
-from jaxsurv.engine.spans import Slot
+from jaxsurv._engine.program import Program
+from jaxsurv._engine.spans import Slot
 
 _LARGEST_KEPT = 2**25  # bytes
 

@@ -11,9 +11,9 @@ from jax import Array, lax
 
 from jaxsurv._compiler import ScalarStep, mosaic
 from jaxsurv._compiler.values import Row, read_at, written
+from jaxsurv._engine.layout import Layout
+from jaxsurv._engine.spans import Leg, Progress, Sample, Slot, Span, in_legs
 from jaxsurv._life.life import Setting
-from jaxsurv.engine.layout import Layout
-from jaxsurv.engine.spans import Leg, Progress, Sample, Slot, Span, in_legs
 
 _State = tuple[Slot, Any]  # the pools, and the samples and trace of each life at each point
 
