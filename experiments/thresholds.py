@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import jaxsurv as js
-from jaxsurv.execution import run
+from jaxsurv._study.execution import run
 from jaxsurv.experiment import read_experiment
 from jaxsurv.plots.style import new_figure
 

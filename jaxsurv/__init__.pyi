@@ -10,14 +10,17 @@ from ._core.pytrees import static as static
 from ._life.life import Status as Status
 from ._life.one_life import live as live
 from ._life.streams import life_key as life_key
+from ._study.checkers import check_agent as check_agent
+from ._study.checkers import check_env as check_env
+from ._study.simulation import replay as replay
+from ._study.simulation import rerun as rerun
+from ._study.simulation import simulate as simulate
 from .analysis.statistics import compare as compare
 from .analysis.statistics import summarize as summarize
 from .analysis.storage import export_csv as export_csv
 from .analysis.storage import load as load
 from .analysis.storage import save as save
 from .analysis.survival import kaplan_meier as kaplan_meier
-from .checkers import check_agent as check_agent
-from .checkers import check_env as check_env
 from .protocols import Agent as Agent
 from .protocols import Briefing as Briefing
 from .protocols import Environment as Environment
@@ -25,8 +28,5 @@ from .protocols import Outcome as Outcome
 from .protocols import Situation as Situation
 from .protocols import Start as Start
 from .protocols import Transition as Transition
-from .simulation import replay as replay
-from .simulation import rerun as rerun
-from .simulation import simulate as simulate
 
 __version__: str

@@ -10,8 +10,8 @@ from typing import Any
 
 from jaxsurv import agents, envs
 from jaxsurv._core import checks
+from jaxsurv._study.study import Study
 from jaxsurv.envs.maps import rows_of
-from jaxsurv.study import Study
 
 _SET_BY_A_MAP = ("width", "height", "start", "spots", "walls")
 

@@ -11,15 +11,16 @@ from typing import Any
 
 import xarray as xr
 
-from jaxsurv import execution, plots
+from jaxsurv import plots
 from jaxsurv._core.files import locked
 from jaxsurv._engine.checkpoint import discard
 from jaxsurv._engine.team import together
+from jaxsurv._study import execution
+from jaxsurv._study.study import Study
 from jaxsurv.analysis.lives import setting_dims
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.analysis.storage import export_csv, load, save
 from jaxsurv.plots.style import new_figure
-from jaxsurv.study import Study
 
 _MOST_LINES = 12
 _MOST_ROWS = 40

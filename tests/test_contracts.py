@@ -13,9 +13,9 @@ import xarray as xr
 import jaxsurv as js
 from jaxsurv._engine.program import Options, programs_for
 from jaxsurv._engine.spans import Span
+from jaxsurv._study.describe import describe, rebuild
+from jaxsurv._study.study import Study
 from jaxsurv.agents import STQ, QLearning, TwoModes
-from jaxsurv.describe import describe, rebuild
-from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, corridor
 
 GRID = js.envs.SurvivalGrid()

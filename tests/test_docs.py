@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from jaxsurv.execution import run
+from jaxsurv._study.execution import run
 from jaxsurv.experiment import read_experiment
 from tests.helpers import ROOT
 

@@ -13,8 +13,8 @@ import jaxsurv as js
 from experiments.benchmarks import numba_loop, plain_jax
 from experiments.benchmarks.cases import STQ, SWEEP
 from experiments.benchmarks.timing import machine, rates, report
+from jaxsurv._study.study import Study
 from jaxsurv.papers import stq
-from jaxsurv.study import Study
 
 
 def race(title: str, with_plain: bool, turns: int, *arguments: Any, **options: Any) -> None:

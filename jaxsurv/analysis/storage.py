@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from jaxsurv._core.files import StrPath, replacing, write_csv
+from jaxsurv._study.study import FORMAT
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.statistics import as_table
-from jaxsurv.study import FORMAT
 
 _NAMES = "jaxsurv_names"
 _MARK = "jaxsurv_format"

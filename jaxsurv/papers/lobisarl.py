@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 
 from jaxsurv import plots
 from jaxsurv._core.files import StrPath, write_csv
+from jaxsurv._study.simulation import simulate
 from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Random, Shield, Unsafe
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import HazardGrid
 from jaxsurv.plots.style import new_figure
-from jaxsurv.simulation import simulate
 
 ENV = HazardGrid()
 AGENTS: dict[str, Any] = {

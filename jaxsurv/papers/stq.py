@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from jaxsurv import plots, solvers
 from jaxsurv._core import checks
 from jaxsurv._core.files import StrPath, write_csv
+from jaxsurv._study.simulation import simulate
 from jaxsurv.agents import STQ, QLearning
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import SurvivalGrid
 from jaxsurv.plots.style import COLORS, new_figure
-from jaxsurv.simulation import simulate
 
 
 class Variant(NamedTuple):

@@ -9,7 +9,7 @@ import jaxsurv as js
 from jaxsurv._compiler import scalarize
 from jaxsurv._engine.program import Options, programs_for
 from jaxsurv._life import life
-from jaxsurv.study import Study
+from jaxsurv._study.study import Study
 from tests.engine.random_programs import RandomWorld
 from tests.helpers import Fixed, Steady
 

@@ -15,7 +15,7 @@ import jaxsurv as js
 from jaxsurv._engine import blocks, pacing
 from jaxsurv._engine.program import Options, programs_for
 from jaxsurv._engine.spans import Span
-from jaxsurv.study import Study
+from jaxsurv._study.study import Study
 from tests.helpers import Fixed, Steady, compilations, python
 
 

@@ -8,8 +8,8 @@ import pytest
 import jaxsurv as js
 from jaxsurv._engine import scheduler
 from jaxsurv._engine.program import Options, programs_for
+from jaxsurv._study.study import Study
 from jaxsurv.agents import Random, Safest, Shield, TwoModes
-from jaxsurv.study import Study
 from tests.helpers import Fixed, Steady, compilations, corridor
 
 

@@ -21,8 +21,8 @@ from jaxsurv._engine.jax_options import JaxOptions
 from jaxsurv._engine.layout import size_in_bytes
 from jaxsurv._engine.program import Options, Program, programs_for
 from jaxsurv._engine.team import Team, together
-from jaxsurv.results import Results, check_recordable
-from jaxsurv.study import Study
+from jaxsurv._study.results import Results, check_recordable
+from jaxsurv._study.study import Study
 
 
 def run(study: Study, progress: bool = False, checkpoint: StrPath | None = None) -> xr.Dataset:

@@ -6,13 +6,13 @@ from typing import Any
 import xarray as xr
 from jax import Array
 
-from jaxsurv import provenance
 from jaxsurv._core.files import StrPath
 from jaxsurv._core.labels import coordinates
 from jaxsurv._engine.team import together
-from jaxsurv.execution import run, run_alone
+from jaxsurv._study import provenance
+from jaxsurv._study.execution import run, run_alone
+from jaxsurv._study.study import Study
 from jaxsurv.protocols import Agent, Environment
-from jaxsurv.study import Study
 
 
 def simulate(

@@ -20,7 +20,7 @@ from jaxsurv._core.pytrees import assign
 from jaxsurv._engine.blocks import Work
 from jaxsurv._life import settings as engine
 from jaxsurv._life.streams import seed_words
-from jaxsurv.describe import describe, rebuild
+from jaxsurv._study.describe import describe, rebuild
 from jaxsurv.solvers.model import check_solvable
 
 FORMAT = 1  # of the settings, and of the files that hold them

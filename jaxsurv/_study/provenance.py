@@ -16,9 +16,9 @@ import xarray as xr
 
 import jaxsurv
 from jaxsurv._core.labels import coordinates, position_of
-from jaxsurv.describe import describe, holds_code
-from jaxsurv.execution import run_alone
-from jaxsurv.study import Study
+from jaxsurv._study.describe import describe, holds_code
+from jaxsurv._study.execution import run_alone
+from jaxsurv._study.study import Study
 
 _MOST_LIVES = 32  # of each setting, that are lived again
 _MOST_TRACED_STEPS = 10**6

@@ -11,9 +11,9 @@ from jaxsurv._core.labels import coordinates
 from jaxsurv._engine.blocks import Block, Record, Work
 from jaxsurv._engine.program import Program
 from jaxsurv._life.life import Status, blank
-from jaxsurv.curves import Curves
+from jaxsurv._study.curves import Curves
+from jaxsurv._study.study import Study
 from jaxsurv.solvers.values import best_return
-from jaxsurv.study import Study
 
 _OWN_NAMES = re.compile(
     "survived|terminated|survival(_time)?|(initial|final)_budget"

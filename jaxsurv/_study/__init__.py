@@ -1,0 +1,1 @@
+"""`simulate`: its checked arguments, its dataset, and the settings stored with that."""
