@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jaxsurv as js
 from jaxsurv._study.execution import run
-from jaxsurv.experiment import read_experiment
+from jaxsurv.cli.experiment import read_experiment
 from jaxsurv.plots.style import new_figure
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jaxsurv._study.execution import run
-from jaxsurv.experiment import read_experiment
+from jaxsurv.cli.experiment import read_experiment
 from tests.helpers import ROOT
 
 PAGES = [

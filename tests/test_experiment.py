@@ -6,8 +6,8 @@ import xarray as xr
 
 import jaxsurv as js
 from jaxsurv._engine import scheduler
-from jaxsurv.experiment import read_experiment
-from jaxsurv.report import run_into
+from jaxsurv.cli.experiment import read_experiment
+from jaxsurv.cli.report import run_into
 from tests.helpers import ROOT, Fixed, Steady
 
 LONG = """

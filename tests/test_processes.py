@@ -16,7 +16,7 @@ import xarray as xr
 import jaxsurv as js
 from jaxsurv._engine import cluster
 from jaxsurv._study.execution import run
-from jaxsurv.experiment import read_experiment
+from jaxsurv.cli.experiment import read_experiment
 from tests.helpers import ROOT, Fixed, Steady, command, python
 from tests.test_experiment import LONG, write
 

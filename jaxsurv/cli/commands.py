@@ -75,7 +75,7 @@ def reproduce(
     if lives is not None:
         options["lives"] = lives
 
-    from jaxsurv.report import only_writer_to
+    from jaxsurv.cli.report import only_writer_to
 
     with only_writer_to(out):
         if paper != Paper.lobisarl:
@@ -105,8 +105,8 @@ def run(
 
     from jaxsurv._engine import cluster
     from jaxsurv._engine.team import together
-    from jaxsurv.experiment import read_experiment
-    from jaxsurv.report import run_into
+    from jaxsurv.cli.experiment import read_experiment
+    from jaxsurv.cli.report import run_into
 
     if distributed or coordinator:
         cluster.join(coordinator, processes, process)  # first, so that all hear of any error

@@ -1,0 +1,1 @@
+"""The command `jaxsurv`, with its experiment files and folders of results."""
