@@ -17,8 +17,8 @@ import jaxsurv as js
 from jaxsurv._engine import cluster
 from jaxsurv._study.execution import run
 from jaxsurv.cli.experiment import read_experiment
+from tests.cli.test_experiment import LONG, write
 from tests.helpers import ROOT, Fixed, Steady, command, python
-from tests.test_experiment import LONG, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs signals")]
 
