@@ -6,7 +6,7 @@ from tests.helpers import command, python
 def test_help_does_not_import_jax():
     printed = python("""
         import sys
-        from jaxsurv.cli import app
+        from jaxsurv.cli.commands import app
         app(["--help"], standalone_mode=False)
         assert "jax" not in sys.modules and "numpy" not in sys.modules
     """)
