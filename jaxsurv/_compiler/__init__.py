@@ -1,11 +1,4 @@
-"""Runs a step that was written for one life on many, each in a vector lane or a GPU thread.
+"""Turns traced JAX functions into a scalar form, and that into a kernel for a CPU or a GPU.
 
-`vmap` alone leaves short rows of action values on the innermost axis and copies tables on every
-selection. So the step is first rewritten into scalar operations and table accesses, and that form
-is mapped over the lives. A step that cannot be rewritten is mapped as it stands.
+See docs/architecture.md for a map. Nothing here knows of reinforcement learning.
 """
-
-from jaxsurv._compiler.step import ScalarStep
-from jaxsurv._compiler.tiles import ArrayTiles, ScalarTiles, Tiles, tiles_for
-
-__all__ = ["ArrayTiles", "ScalarStep", "ScalarTiles", "Tiles", "tiles_for"]

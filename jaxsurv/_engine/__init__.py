@@ -1,1 +1,1 @@
-"""One life as pure functions, and the batching, threads and devices around it."""
+"""Runs many lives: the back ends, and their scheduling over cores, devices and processes."""

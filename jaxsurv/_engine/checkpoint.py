@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxsurv._core.files import LOCK, StrPath, locked, replacing
-from jaxsurv._engine.blocks import Block, Record
+from jaxsurv._engine.work import Block, Record
 
 
 def pack(record: Record) -> bytes:
@@ -53,7 +53,9 @@ class Checkpoint:
             )
 
     def _path(self, block: Block) -> Path:
-        return self._folder / "block-{}-{}-{}.npz".format(*block)
+        return self._folder / "block-{}-{}-{}-{}.npz".format(
+            block.settings[0], block.start, *block.shape
+        )
 
     def read(self, block: Block) -> Record | None:
         path = self._path(block)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
-from jaxsurv._engine.blocks import Block, Record
 from jaxsurv._engine.checkpoint import pack, unpack
 from jaxsurv._engine.team import Team
+from jaxsurv._engine.work import Block, Record
 
 _HEARTBEAT_SECONDS = 15  # JAX would let the others wait 100 for a process that was killed
 _SECONDS_TO_CONNECT = 3600

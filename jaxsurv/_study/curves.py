@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxsurv._engine.blocks import Work
+from jaxsurv._engine.work import Work
 from jaxsurv._life.life import Status
 
 
@@ -41,11 +41,11 @@ class Curves:
         self._living = np.zeros((len(Moments._fields), *self._shape))
         self._tried = np.zeros((2, *self._shape))  # the sums of the counts, and of their squares
 
-    def add(self, setting: int, sums: np.ndarray) -> None:
-        """Add a block's sums over the living, [times, SUMS]."""
-        so_far = Moments(*self._living[:, setting])
-        self._living[:, setting] = so_far.joined(Moments.around(*sums.T[:4]))
-        self._tried[:, setting] += sums.T[4:]
+    def add(self, settings: list[int], sums: np.ndarray) -> None:
+        """Add a block's sums over the living, [settings, times, SUMS]."""
+        so_far, sums = Moments(*self._living[:, settings]), np.moveaxis(sums, -1, 0)
+        self._living[:, settings] = so_far.joined(Moments.around(*sums[:4]))
+        self._tried[:, settings] += sums[4:]
 
     def finished(
         self, lives: dict[str, np.ndarray], budgets: np.ndarray, pairs: np.ndarray, amount: str

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -14,13 +15,12 @@ import jaxsurv
 from jaxsurv._core import processes
 from jaxsurv._core.files import StrPath
 from jaxsurv._engine import cluster, scheduler
-from jaxsurv._engine.blocks import Block, Record, Work
+from jaxsurv._engine.backends import backends_for
 from jaxsurv._engine.checkpoint import Checkpoint
 from jaxsurv._engine.fingerprint import digest_of
-from jaxsurv._engine.jax_options import JaxOptions
-from jaxsurv._engine.layout import size_in_bytes
-from jaxsurv._engine.program import Options, Program, programs_for
 from jaxsurv._engine.team import Team, together
+from jaxsurv._engine.tracing import size_in_bytes
+from jaxsurv._engine.work import Backend, Block, Record, Work
 from jaxsurv._study.results import Results, check_recordable
 from jaxsurv._study.study import Study
 
@@ -42,28 +42,26 @@ def run_alone(study: Study) -> xr.Dataset:
 
 def _results(study: Study, team: Team, progress: bool, checkpoint: StrPath | None) -> Results:
     workers = scheduler.workers_on(scheduler.default_devices())
-    plan = scheduler.suits_wide_batches(workers[0]), scheduler.has_gpu_kernel(workers[0])
-    options = Options(study.trace, study.tables, *plan, JaxOptions.current().debugging)
     work = study.work()
-    programs = programs_for(work.settings, options)
-    distinct = set(programs)
+    backends = backends_for(work, study.backend, study.tables, workers[0])
+    lives = {backend.life for backend in set(backends)}
     study.check_memory(
-        table_bytes=max(size_in_bytes(program.report_shapes) for program in distinct),
-        step_bytes=max(size_in_bytes(program.slot.last) for program in distinct),
+        table_bytes=max(size_in_bytes(life.recorded) for life in lives),
+        step_bytes=max(size_in_bytes(life.row) for life in lives),
     )
-    check_recordable(study, distinct)
+    check_recordable(study, lives)
 
     shared, cut_for, saved = team.size > 1, len(workers) * team.size, None
     identity = (
-        _identity(study, work, programs, workers[0]) if shared or checkpoint is not None else {}
+        _identity(study, work, backends, workers[0]) if shared or checkpoint is not None else {}
     )
     if checkpoint is not None:
         saved = Checkpoint(checkpoint, identity, cut_for)
         cut_for = saved.workers
     if shared:
         cut_for = cluster.agree(team, identity, cut_for)
-    blocks = scheduler.cut_into_blocks(programs, study.n_lives, cut_for)
-    results, to_share = Results(study, work), {}
+    blocks = scheduler.cut_into_blocks(work, backends, cut_for, workers[0].platform == "cpu")
+    results, to_share = Results(study, work, {backend.name for backend in backends}), {}
 
     def collect(block: Block, record: Record) -> None:
         results.add(block, record)
@@ -81,25 +79,24 @@ def _results(study: Study, team: Team, progress: bool, checkpoint: StrPath | Non
             collect(block, record)
         else:
             to_do.append(block)
-    total, left = (sum(x.stop - x.start for x in some) * study.horizon for some in (own, to_do))
-    jobs = scheduler.group_into_jobs(programs, to_do, workers)
+    total, left = (sum(math.prod(x.shape) for x in some) * study.horizon for some in (own, to_do))
     with tqdm(
         total=total, initial=total - left, unit="step", unit_scale=True, disable=not progress
     ) as bar:
-        scheduler.run_jobs(work, jobs, workers, deliver, bar.update, team.check)
+        scheduler.run_blocks(work, backends, to_do, workers, deliver, bar.update, team.check)
     if shared:
         for block, record in cluster.from_others(team, blocks, to_share):
             results.add(block, record)
     return results
 
 
-def _identity(study: Study, work: Work, programs: Sequence[Program], device: Any) -> dict[str, str]:
+def _identity(study: Study, work: Work, backends: Sequence[Backend], device: Any) -> dict[str, str]:
     arrays = {id(leaf): leaf for leaf in jax.tree.leaves(work.settings)}.values()
     tables = [digest_of(array) for array in arrays]
     parts = {
         "settings": json.loads(study.to_json())["arguments"],
         "code or versions": [
-            [program.digest for program in programs],
+            [(backend.name, backend.life.digest) for backend in backends],
             sorted(set(tables)),
             jaxsurv.__version__,
         ],

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from jaxsurv._core.labels import coordinates
-from jaxsurv._engine.blocks import Block, Record, Work
-from jaxsurv._engine.program import Program
+from jaxsurv._engine.tracing import TracedLife
+from jaxsurv._engine.work import Block, Record, Work
 from jaxsurv._life.life import Status, blank
 from jaxsurv._study.curves import Curves
 from jaxsurv._study.study import Study
@@ -21,11 +21,12 @@ _OWN_NAMES = re.compile(
 )
 
 
-def check_recordable(study: Study, programs: Collection[Program]) -> None:
+def check_recordable(study: Study, lives: Collection[TracedLife]) -> None:
     """Reject, before any work is done, records that one dataset cannot hold."""
-    labelled = any(program.slot.life.ledger.unsafe_actions is not None for program in programs)
+    labelled = any(life.state.ledger.unsafe_actions is not None for life in lives)
     in_use = {"regret": study.regret, "unsafe_actions": labelled}
-    recorded = [record for program in programs for record in program.shapes_recorded.items()]
+    records = [life.recorded | (life.row if study.trace else {}) for life in lives]
+    recorded = [(name, column.shape) for record in records for name, column in record.items()]
     in_use |= {name: True for name, _ in recorded if not name.startswith("measure_")}
     in_use |= dict.fromkeys(study.over, True) | dict.fromkeys(("state", "action"), study.tables)
     axes: dict[str, int] = {}
@@ -40,23 +41,19 @@ def check_recordable(study: Study, programs: Collection[Program]) -> None:
 class Results:
     """Arrays with one row for each setting, filled as blocks finish."""
 
-    def __init__(self, study: Study, work: Work) -> None:
-        self._study, self._work = study, work
+    def __init__(self, study: Study, work: Work, backends: Collection[str]) -> None:
+        self._study, self._work, self._backends = study, work, backends
         self._columns: dict[str, np.ndarray] = {}
         self._measured: dict[int, list[str]] = {}
         self._curves = Curves(work)
 
     def add(self, block: Block, record: Record) -> None:
+        settings, lives = list(block.settings), slice(block.start, block.stop)
         for name, values in record.items():
             if name != "sums":
-                at: Any = (
-                    block.setting,
-                    slice(block.start, block.stop),
-                    *map(slice, values.shape[1:]),
-                )
-                self._column(name, values)[at] = values
-        self._measured[block.setting] = [name for name in record if name.startswith("measure_")]
-        self._curves.add(block.setting, record["sums"])
+                self._column(name, values)[settings, lives, *map(slice, values.shape[2:])] = values
+        self._measured |= dict.fromkeys(settings, [x for x in record if x.startswith("measure_")])
+        self._curves.add(settings, record["sums"])
 
     def _column(self, name: str, values: np.ndarray) -> np.ndarray:
         """Return a column with room for these values. Tables differ in size between worlds."""
@@ -64,11 +61,11 @@ class Results:
         from_a_part = name.startswith(("measure_", "table_"))
         dtype = np.result_type(values, np.float32) if from_a_part else values.dtype
         if name not in self._columns:
-            shape = (len(self._work.settings), len(self._work.lives), *values.shape[1:])
+            shape = (len(self._work.settings), len(self._work.lives), *values.shape[2:])
             self._columns[name] = np.full(shape, blank(dtype))
         column = self._columns[name]
         column = self._columns[name] = column.astype(np.result_type(column, dtype), copy=False)
-        short = [max(0, a - b) for a, b in zip(values.shape[1:], column.shape[2:], strict=True)]
+        short = [max(0, a - b) for a, b in zip(values.shape[2:], column.shape[2:], strict=True)]
         if any(short):
             padding = [(0, extra) for extra in (0, 0, *short)]
             self._columns[name] = np.pad(column, padding, constant_values=blank(column.dtype))
@@ -89,6 +86,8 @@ class Results:
         pairs = np.array([[s.env.n_states * s.env.n_actions or np.nan] for s in work.settings])
         budgets = np.array([[s.budget.to_numpy()] for s in work.settings])
         ruined = columns["status"] == Status.RUINED
+        gained = columns["balance"].astype(float) - columns["drawn"]
+        columns["total_reward"] = gained + columns["remainder"]
         per_life = {
             "survived": ~ruined,
             "terminated": columns["status"] == Status.TERMINATED,
@@ -125,7 +124,11 @@ class Results:
             for name, (dims, values) in variables.items()
         }
         attrs = {name: getattr(study, name) for name in ("horizon", "seed")}
-        attrs |= {"lives": study.n_lives, "settings": study.to_json()}
+        attrs |= {
+            "lives": study.n_lives,
+            "backend": ", ".join(sorted(self._backends)),
+            "settings": study.to_json(),
+        }
         return xr.Dataset(data, coords, attrs)
 
     def _recorded(self, name: str) -> tuple[str, tuple[Any, np.ndarray]]:

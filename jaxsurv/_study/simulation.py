@@ -28,6 +28,7 @@ def simulate(
     tables: bool = False,
     regret: bool = False,
     curve_points: int = 500,
+    backend: str = "auto",
     progress: bool = False,
     checkpoint: StrPath | None = None,
 ) -> xr.Dataset:
@@ -49,6 +50,8 @@ def simulate(
         tables: Record the agent's and the world's tables at the end of each life.
         regret: Record how far each total reward falls short of the best expected one.
         curve_points: The most times, after 0, at which the mean curves are recorded.
+        backend: "jax" for plain `vmap` and `lax.scan`; "kernel" for one compiled loop, or an error
+            that says why there can be none; "auto" for the kernel wherever it is the faster.
         progress: Show a progress bar.
         checkpoint: A folder in which finished lives are kept, so that a killed run can resume.
 
@@ -62,7 +65,7 @@ def simulate(
     """
     recording = trace, tables, regret, curve_points
     with together():
-        study = Study(env, agent, budget, lives, horizon, seed, over, *recording)
+        study = Study(env, agent, budget, lives, horizon, seed, over, *recording, backend)
         return run(study, progress, checkpoint)
 
 

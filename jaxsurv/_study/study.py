@@ -17,7 +17,8 @@ import jaxsurv
 from jaxsurv._core import checks, machine
 from jaxsurv._core.labels import coordinates
 from jaxsurv._core.pytrees import assign
-from jaxsurv._engine.blocks import Work
+from jaxsurv._engine import backends
+from jaxsurv._engine.work import Work
 from jaxsurv._life import settings as engine
 from jaxsurv._life.streams import seed_words
 from jaxsurv._study.describe import describe, rebuild
@@ -45,6 +46,7 @@ class Study:
     tables: bool = False
     regret: bool = False
     curve_points: int = 500
+    backend: str = "auto"
 
     def __post_init__(self) -> None:
         engine.check_env_shape(self.env)
@@ -59,6 +61,7 @@ class Study:
         if not isinstance(self.over, Mapping | None):
             raise TypeError(f'over must be like {{"agent.epsilon": [0, 0.1]}}, got {self.over!r}')
         seed_words(self.seed)
+        checks.one_of("backend", self.backend, backends.NAMES)
         assign(
             self,
             budget=_one_or_axis("budget", self.budget, engine.checked_budget),
@@ -174,7 +177,7 @@ class Study:
         ]
         stride = -(-self.horizon // self.curve_points)
         times = np.append(np.arange(0, self.horizon, stride), self.horizon)
-        return Work(settings, self.life_numbers, seed_words(self.seed), times)
+        return Work(settings, self.life_numbers, seed_words(self.seed), times, self.trace)
 
     def to_json(self) -> str:
         arguments = {f.name: describe(getattr(self, f.name)) for f in dataclasses.fields(self)}

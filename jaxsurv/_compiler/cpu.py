@@ -1,0 +1,217 @@
+"""Compiles a program for a CPU through llvmlite, and runs it on NumPy's arrays."""
+
+import ctypes
+import functools
+import threading
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from jaxsurv._compiler.instructions import UnsupportedError
+from jaxsurv._compiler.llvm_ir import Writer
+from jaxsurv._compiler.llvm_memory import ROW, Memory
+from jaxsurv._compiler.program import Load, Program, Region, Statement, Store
+from jaxsurv._compiler.scalars import Scalar
+
+_PARTS = 2
+_MOST_SCRATCH = 2**28  # bytes for all lanes, unless one alone needs more
+_ALIGNMENT = 64
+
+# XLA flushes denormal numbers to zero, and they are slow. Each entry has the IR that reads the
+# control register into %old, that sets its bits for flushing, and that restores it.
+_FLUSH_DENORMALS = {
+    "x86_64": (
+        """%control = alloca i32
+        call void @llvm.x86.sse.stmxcsr(ptr %control)
+        %old = load i32, ptr %control
+        %new = or i32 %old, 32832
+        store i32 %new, ptr %control
+        call void @llvm.x86.sse.ldmxcsr(ptr %control)""",
+        """store i32 %old, ptr %control
+        call void @llvm.x86.sse.ldmxcsr(ptr %control)""",
+        """declare void @llvm.x86.sse.stmxcsr(ptr)
+        declare void @llvm.x86.sse.ldmxcsr(ptr)""",
+    ),
+    "aarch64": (
+        """%old = call i64 @llvm.aarch64.get.fpcr()
+        %new = or i64 %old, 16777216
+        call void @llvm.aarch64.set.fpcr(i64 %new)""",
+        "call void @llvm.aarch64.set.fpcr(i64 %old)",
+        """declare i64 @llvm.aarch64.get.fpcr()
+        declare void @llvm.aarch64.set.fpcr(i64)""",
+    ),
+}
+_compiling = threading.Lock()
+
+
+class Target(NamedTuple):
+    """A kind of CPU, in LLVM's terms."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def width(self) -> int:
+        """How many float32s a vector register holds."""
+        features = self.features.split(",")
+        return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
+
+    def machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+
+
+@functools.cache
+def host() -> Target:
+    return Target(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    )
+
+
+class CpuKernel:
+    """A program as one function, which runs a group of `lanes` lanes in the calling thread."""
+
+    def __init__(self, program: Program, target: Target | None = None) -> None:
+        self._target, self._constants = target or host(), program.constants
+        lanes = self._target.width * (_PARTS if program.is_light else 1)
+        while lanes > 1 and lanes * program.private_bytes > _MOST_SCRATCH:
+            lanes //= 2
+        self.lanes, width = lanes, min(lanes, self._target.width)
+        self._writer = Writer(width, lanes // width)
+        self._memory = Memory(self._writer, program.kernel)
+        self._writer.known[program.group] = "0"
+        self._write(program.kernel.body)
+        if missing := [x for x in sorted(self._writer.library_calls) if not _is_linked(x)]:
+            raise UnsupportedError(
+                f"the function {missing[0]}, which this system's C library lacks"
+            )
+
+    def _write(self, statements: Sequence[Statement]) -> None:
+        writer, memory, position = self._writer, self._memory, 0
+        while position < len(statements):
+            statement, count = statements[position], 1
+            match statement:
+                case Scalar():
+                    writer.compute(statement)
+                case Load() if statement.target not in writer.known.maps[0]:
+                    row = (
+                        _row_of(statements, position) if memory.has_rows(statement.address) else []
+                    )
+                    values = (
+                        memory.load_row(row[0].address) if row else [memory.load(statement.address)]
+                    )
+                    writer.known.update(
+                        zip([x.target for x in row or [statement]], values, strict=True)
+                    )
+                case Store():
+                    run = (
+                        _run_of(statements, position)
+                        if memory.has_rows(statement.address)
+                        else [statement]
+                    )
+                    memory.store(statement.address, [writer.value(x.value) for x in run])
+                    count = len(run)
+                case Region():
+                    with writer.scope():
+                        self._write_region(statement)
+            position += count
+
+    def _write_region(self, region: Region) -> None:
+        if region.kind == "all_lanes":
+            return self._write(region.body)
+        writer = self._writer
+        counter = "lane" if region.kind == "each_lane" else region.counter
+        with writer.when(region) if counter is None else writer.loop(counter, region.condition):
+            self._write(region.body)
+
+    @property
+    def llvm_ir(self) -> str:
+        architecture = self._target.triple.partition("-")[0].replace("arm64", "aarch64")
+        before, after, declarations = _FLUSH_DENORMALS.get(architecture, ("", "", ""))
+        writer = self._writer
+        head = 'define void @kernel(ptr noalias %arguments, ptr noalias align 64 %scratch) nounwind "no-builtins" {'
+        body = [*writer.entry, before, *writer.lines, after, "ret void"]
+        return "\n".join([declarations, *sorted(writer.declarations), head, *body, "}"])
+
+    def optimized(self) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+        machine, module = (
+            self._target.machine(),
+            llvm.parse_assembly(self.llvm_ir, llvm.create_context()),
+        )
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return module, machine
+
+    @functools.cached_property
+    def _engine(self) -> llvm.ExecutionEngine:
+        engine = llvm.create_mcjit_compiler(*self.optimized())
+        engine.finalize_object()
+        return engine
+
+    def compile(self) -> None:
+        with _compiling:
+            signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+            self._function = signature(self._engine.get_function_address("kernel"))
+
+    def start(self, arguments: Mapping[str, np.ndarray], groups: int) -> dict[str, np.ndarray]:
+        """Return the memory for a run: its arguments, and its lanes' private buffers as zeros."""
+        assert groups == 1
+        self.compile()
+        scratch = np.zeros(self._memory.scratch_bytes + _ALIGNMENT, np.uint8)
+        scratch = scratch[-scratch.ctypes.data % _ALIGNMENT :]
+        return {**arguments, **self._constants, "scratch": scratch}
+
+    def __call__(self, memory: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Run the program once, in place. Other Python threads go on meanwhile."""
+        pointers = []
+        for buffer in self._memory.arguments:
+            array = memory[buffer.name]
+            assert array.dtype == buffer.dtype, buffer.name
+            assert array.flags.c_contiguous, buffer.name
+            assert array.size >= buffer.size, buffer.name
+            pointers.append(array.ctypes.data)
+        self._function((ctypes.c_void_p * len(pointers))(*pointers), memory["scratch"].ctypes.data)
+        return memory
+
+
+def _is_linked(function: str) -> bool:
+    llvm.load_library_permanently("")
+    return llvm.address_of_symbol(function) is not None
+
+
+def _row_of(statements: Sequence[Statement], position: int) -> list[Load]:
+    """Return the loads of four neighbours, from the one at a position on, if there are such."""
+    buffer, base, start = statements[position].address  # type: ignore[union-attr]
+    found: dict[int, Load] = {}
+    for later in statements[position:]:
+        if isinstance(later, Region) or (
+            isinstance(later, Store) and later.address.buffer is buffer
+        ):
+            break
+        if (
+            isinstance(later, Load)
+            and later.address.buffer is buffer
+            and later.address.base is base
+        ):
+            found[later.address.offset - start] = later
+    return [found[i] for i in range(ROW)] if found.keys() >= set(range(ROW)) else []
+
+
+def _run_of(statements: Sequence[Statement], position: int) -> list[Store]:
+    """Return the stores from a position on that go to one neighbour after another."""
+    run: list[Store] = []
+    buffer, base, start = statements[position].address  # type: ignore[union-attr]
+    for later in statements[position : position + 8]:
+        if not (isinstance(later, Store) and later.address == (buffer, base, start + len(run))):
+            break
+        run.append(later)
+    return run

@@ -1,0 +1,1 @@
+"""The rules for JAX's primitives that are not elementwise."""

@@ -1,0 +1,111 @@
+"""Calls, branches and loops. A lane that does not take part in a turn or a branch is masked."""
+
+import operator
+from collections.abc import Sequence
+
+from jax.extend.core import jaxprs_in_params
+
+from jaxsurv._compiler import arrays, walker
+from jaxsurv._compiler.arrays import Array, Table
+from jaxsurv._compiler.instructions import UnsupportedError
+from jaxsurv._compiler.program import Buffer, Kind, current, loop, repeat, temporary, when
+from jaxsurv._compiler.rules import Call, rule, storage_dtype
+from jaxsurv._compiler.scalars import Scalar
+
+
+@rule("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
+def inline(call: Call, *operands: Array) -> list[Array]:
+    return walker.walk(call.params.get("jaxpr") or call.params["call_jaxpr"], operands)
+
+
+def _read_all(call: Call, buffers: Sequence[Buffer]) -> list[Array]:
+    return [arrays.read(x, result.shape) for x, result in zip(buffers, call.results, strict=False)]
+
+
+def _carried(call: Call, values: Sequence[Array]) -> list[Buffer]:
+    return [arrays.taken(x, (id(call.equation), i)) for i, x in enumerate(values)]
+
+
+@rule("cond")
+def branch(call: Call, which: Array, *operands: Array) -> list[Array]:
+    if call.params.get("branches_platforms"):
+        raise UnsupportedError("a branch on the platform")
+    builder, branches = current(), call.params["branches"]
+    before, after = builder.overwritten, dict(builder.overwritten)
+    buffers: list[Buffer] = []
+    # The shortest goes first: where it leaves a table as it is, the others update that in place.
+    for number in sorted(range(len(branches)), key=lambda i: _length(branches[i])):
+        builder.overwritten = dict(before)
+        with when(which.at().eq(number)):
+            results = walker.walk(branches[number], operands)
+            for i, x in list(enumerate(results))[len(buffers) :]:
+                place = id(call.equation), i
+                if (
+                    isinstance(x, Table)
+                    and arrays.can_overwrite(x, place)
+                    and x.buffer not in buffers
+                ):
+                    buffers.append(x.buffer)
+                    after[x.version] = place
+                else:
+                    buffers.append(arrays.buffer_for(x))
+            arrays.assign(buffers, results)
+        after |= builder.overwritten
+    builder.overwritten = after
+    return _read_all(call, buffers)
+
+
+def _length(function: object) -> int:
+    equations = getattr(function, "jaxpr", function).eqns  # type: ignore[attr-defined]
+    return sum(1 + sum(map(_length, jaxprs_in_params(x.params))) for x in equations)
+
+
+@rule("while")
+def while_loop(call: Call, *operands: Array) -> list[Array]:
+    tested, used = call.params["cond_nconsts"], call.params["body_nconsts"]
+    for_test, for_body = operands[:tested], operands[tested : tested + used]
+    buffers = _carried(call, operands[tested + used :])
+
+    def goes_on() -> Scalar:
+        values = _read_all(call, buffers)
+        for value in values:
+            if isinstance(value, Table):
+                value.version.owner = None  # the test may not change it
+        (holds,) = walker.walk(call.params["cond_jaxpr"], [*for_test, *values])
+        if holds.shape:
+            raise UnsupportedError("a while_loop under vmap")
+        return holds.at()
+
+    with when(goes_on()), loop() as region:
+        values = [*for_body, *_read_all(call, buffers)]
+        arrays.assign(buffers, walker.walk(call.params["body_jaxpr"], values))
+        region.condition = goes_on()
+    return _read_all(call, buffers)
+
+
+@rule("scan")
+def scan(call: Call, *operands: Array) -> list[Array]:
+    body, length = call.params["jaxpr"], call.params["length"]
+    # What is scanned or stacked has one more axis outside the body than inside.
+    scanned = sum(map(operator.ne, (x.shape for x in operands), (x.shape for x in body.in_avals)))
+    carried = sum(x.shape == y.shape for x, y in zip(call.results, body.out_avals, strict=True))
+    shared = len(operands) - scanned - carried
+    buffers = _carried(call, operands[shared : shared + carried])
+    stacked = [
+        temporary(storage_dtype(x.dtype), x.size, Kind.PRIVATE) for x in call.results[carried:]
+    ]
+
+    def turn(i: Scalar) -> None:
+        def row_of(x: Array) -> Array:
+            return arrays.computed(x.shape[1:], x.dtype, lambda at: x.at((i, *at)), x.depth + 1)
+
+        rows = map(row_of, operands[shared + carried :])
+        results = walker.walk(body, [*operands[:shared], *_read_all(call, buffers), *rows])
+        for buffer, row in zip(stacked, results[carried:], strict=True):
+            arrays.fill(buffer, row, start=i * row.size)
+        arrays.assign(buffers, results[:carried])
+
+    if length:
+        with repeat(length) as counter:
+            turn(length - 1 - counter if call.params["reverse"] else counter)
+    return _read_all(call, buffers + stacked)

@@ -1,0 +1,280 @@
+"""The kernel's main loop, written in the scalar form. A CPU and a GPU run the same one.
+
+A group of lanes is a thread's vectors on a CPU, and one thread on a GPU. In each round it attends to
+its lanes one by one, and then steps them all through a chunk of time. A lane whose life has ended
+takes the next, so lanes differ in their time and their setting.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import jax
+import numpy as np
+from jax import Array as Leaf
+
+from jaxsurv._compiler import arrays
+from jaxsurv._compiler.arrays import Array
+from jaxsurv._compiler.instructions import UnsupportedError
+from jaxsurv._compiler.program import Address, Buffer, Kind, Region, current, loop, repeat, when
+from jaxsurv._compiler.ranges import Range
+from jaxsurv._compiler.rules import storage_dtype
+from jaxsurv._compiler.scalars import BOOL, INT32, Scalar, clip, constant, minimum, select
+from jaxsurv._compiler.walker import walk, without_dead_code
+from jaxsurv._engine.tracing import TracedLife, equations_in, ledger_columns
+from jaxsurv._engine.work import SUMS, curve_terms
+from jaxsurv._life.life import Life, Status
+
+INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+_CHUNK = 16  # the most steps in a round
+
+
+class Given(IntEnum):
+    """The entries of the argument "given"."""
+
+    ROUNDS = 0  # the most in this call
+    GROUPS = 1
+    TOTAL = 2  # lives in the block
+    LIVES = 3  # of each setting
+    SHARING = 4  # lives that add to the same row of sums
+    HORIZON = 5
+    STRIDE = 6
+    TIMES = 7
+    TRACE = 8
+    LOCKSTEP = 9  # whether lanes take new lives only all together
+
+
+class Count(IntEnum):
+    """What each group keeps in the argument "counts"."""
+
+    STARTED = 0  # lives
+    BUSY = 1  # lanes
+    DONE = 2  # steps, with those that ended lives will not take
+    CHUNK = 3
+
+
+def _buffer(name: str, kind: Kind, leaf: Leaf, limits: Range | None = None) -> Buffer:
+    try:
+        return Buffer(name, kind, storage_dtype(leaf.dtype), leaf.size, limits)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{error} in {name}") from None
+
+
+class KernelLoop:
+    """Declares the kernel's buffers, and writes its program.
+
+    Args:
+        holds_states: For each leaf of a setting, whether it has only numbers of states. Indexing
+            with those needs no clamping.
+    """
+
+    def __init__(self, life: TracedLife, holds_states: Sequence[bool]) -> None:
+        self.traced, self.branches_on_time = life, False
+        self._birth, self._step, self._report = (
+            without_dead_code(part.jaxpr) for part in (life.birth, life.step, life.report)
+        )
+        states = Range(0, life.setting.env.n_states - 1) if life.setting.env.n_states else None
+        self.settings = [
+            _buffer(
+                f"setting{jax.tree_util.keystr(path)} ({i})",
+                Kind.INPUT,
+                x,
+                states if holds else None,
+            )
+            for i, ((path, x), holds) in enumerate(
+                zip(jax.tree.leaves_with_path(life.setting), holds_states, strict=True)
+            )
+        ]
+        self._state = [
+            _buffer(
+                f"life{jax.tree_util.keystr(path)} ({i})",
+                Kind.PRIVATE,
+                x,
+                states if _may_be_state(path, x) else None,
+            )
+            for i, (path, x) in enumerate(jax.tree.leaves_with_path(life.state))
+        ]
+        self.columns = ledger_columns(life.state.ledger) | life.recorded
+        self._results = {
+            name: _buffer(name, Kind.OUTPUT, x) for name, x in (self.columns | life.row).items()
+        }
+        self._row = {name: _buffer(f"last {name}", Kind.PRIVATE, x) for name, x in life.row.items()}
+        self._rows = Buffer(
+            "rows", Kind.INPUT, INT32, len(self.settings)
+        )  # of each setting's leaves
+        self._sums = Buffer("sums", Kind.OUTPUT, FLOAT64, SUMS)
+        self._given = Buffer("given", Kind.INPUT, INT32, len(Given))
+        self._counts = Buffer("counts", Kind.OUTPUT, INT64, len(Count))
+        self._busy = Buffer("busy", Kind.PRIVATE, BOOL)
+        self._time, self._due = (Buffer(name, Kind.PRIVATE, INT32) for name in ("time", "due"))
+        self._index, self._point = (
+            Buffer(name, Kind.PRIVATE, INT64) for name in ("index", "point")
+        )
+
+    def write(self) -> None:
+        # A lane has a copy of each small leaf of its setting, and the row of each large one.
+        self._own = [
+            Buffer(f"own {x.name}", Kind.PRIVATE, x.dtype, x.size, x.limits)
+            if arrays.is_loose(x.size)
+            else Buffer(f"own {x.name}", Kind.PRIVATE, INT32)
+            for x in self.settings
+        ]
+        builder = current()
+        with loop() as rounds:
+            self._set(Count.CHUNK, _CHUNK)
+            may_start = self._given.load(Given.LOCKSTEP).eq(0) | self._count(Count.BUSY).eq(0)
+            with builder.inside("each_lane"):
+                self._attend(may_start)
+            busy, chunk = self._count(Count.BUSY), self._count(Count.CHUNK)
+            self._set(Count.DONE, self._count(Count.DONE) + busy * chunk)
+            with when(busy > 0), builder.inside("all_lanes"):
+                self._take_steps(clip(chunk.astype(INT32), 1, _CHUNK))
+            assert rounds.counter is not None
+            has_work = (busy > 0) | (
+                self._next_life() < self._given.load(Given.TOTAL).astype(INT64)
+            )
+            rounds.condition = has_work & (rounds.counter + 1 < self._given.load(Given.ROUNDS))
+
+    def _count(self, which: Count) -> Scalar:
+        return self._counts.load(which, current().group)
+
+    def _set(self, which: Count, value: Scalar | int) -> None:
+        self._counts.store(value, which, current().group)
+
+    def _next_life(self) -> Scalar:
+        groups = self._given.load(Given.GROUPS).astype(INT64)
+        return self._count(Count.STARTED) * groups + current().group.astype(INT64)
+
+    def _setting(self) -> list[Array]:
+        shapes = [leaf.shape for leaf in jax.tree.leaves(self.traced.setting)]
+        return [
+            arrays.read(own, shape)
+            if arrays.is_loose(given.size)
+            else arrays.read(given, shape, own.load())
+            for given, own, shape in zip(self.settings, self._own, shapes, strict=True)
+        ]
+
+    def _life(self) -> Life:
+        leaves, structure = jax.tree.flatten(self.traced.state)
+        return structure.unflatten(
+            arrays.read(x, leaf.shape) for x, leaf in zip(self._state, leaves, strict=True)
+        )
+
+    def _is_alive(self) -> Scalar:
+        return self._life().ledger.status.at().eq(Status.ALIVE)  # type: ignore[operator]
+
+    def _attend(self, may_start: Scalar) -> None:
+        """Record what is due in one lane, and give it a new life if it has none."""
+        horizon, time = self._given.load(Given.HORIZON), self._time.load()
+        with when(self._busy.load()):
+            with when(self._given.load(Given.TRACE).ne(0)):
+                self._record_step(time)
+            with when(time.eq(self._due.load()) & self._is_alive()):
+                self._add_to_curves(time)
+            with when(time.eq(horizon) | ~self._is_alive()):
+                self._finish()
+                self._set(Count.DONE, self._count(Count.DONE) + (horizon - time).astype(INT64))
+        with when(~self._busy.load()), when(
+            may_start & (self._next_life() < self._given.load(Given.TOTAL).astype(INT64))
+        ):
+            self._start(self._next_life())
+        left = select(self._given.load(Given.TRACE).ne(0), 1, self._due.load() - self._time.load())
+        left = select(self._busy.load(), left, _CHUNK).astype(INT64)
+        self._set(Count.CHUNK, minimum(self._count(Count.CHUNK), left))
+
+    def _start(self, index: Scalar) -> None:
+        def given(which: Given) -> Scalar:
+            return self._given.load(which).astype(INT64)
+
+        for leaf, (source, own) in enumerate(zip(self.settings, self._own, strict=True)):
+            row = self._rows.load(leaf, index // given(Given.LIVES))
+            is_copied = arrays.is_loose(source.size)
+            arrays.fill(
+                own, arrays.read(source, (source.size,), row) if is_copied else arrays.of(row)
+            )
+        seed = arrays.read(Buffer("seed", Kind.INPUT, np.dtype(np.uint32), 2), (2,))
+        number = Buffer("numbers", Kind.INPUT, INT32).load(0, index % given(Given.LIVES))
+        newborn = walk(self._birth, [*self._setting(), seed, arrays.of(number)])
+        for buffer, value in zip(self._state, newborn, strict=True):
+            arrays.fill(buffer, value)
+        self._index.store(index)
+        self._point.store(index // given(Given.SHARING) * given(Given.TIMES) + 1)
+        self._time.store(0)
+        self._due.store(self._given.load(Given.STRIDE))
+        self._busy.store(True)
+        self._set(Count.STARTED, self._count(Count.STARTED) + 1)
+        self._set(Count.BUSY, self._count(Count.BUSY) + 1)
+
+    def _take_steps(self, count: Scalar) -> None:
+        setting, start, words = self._setting(), self._time.load(), self._life().words
+        for leaf in setting:
+            if isinstance(leaf, arrays.Table):
+                leaf.version.owner = None
+        # An ended life steps on unseen, which is cheapest, unless it will be read or could loop.
+        names = {equation.primitive.name for equation in equations_in(self._step)}
+        is_masked = bool(self.traced.recorded or names & {"while", "cond", "random_gamma"})
+        with repeat(count, works_ahead=True) as turn:
+            takes_part = self._busy.load() & self._is_alive() if is_masked else constant(True, BOOL)
+            with current().inside("usually", takes_part) as step:
+                life = jax.tree.leaves(self._life()._replace(words=words))
+                results = walk(self._step, [*setting, *life, arrays.of(start + turn)])
+                with when(self._given.load(Given.TRACE).ne(0)):
+                    for buffer, value in zip(self._row.values(), results[len(life) :], strict=True):
+                        arrays.fill(buffer, value)
+                arrays.assign(self._state[1:], results[1 : len(life)])
+        self._time.store(start + count)
+        self.branches_on_time = any(
+            self._depends_on_time_alone(x.condition)
+            for x, _ in step.walk()
+            if isinstance(x, Region) and x.kind == "when" and x.condition is not None
+        )
+
+    def _depends_on_time_alone(self, condition: Scalar) -> bool:
+        seen, waiting = {condition}, [condition]
+        while waiting:
+            waiting += (new := set(waiting.pop().operands) - seen)
+            seen |= new
+        read = {x.source.buffer for x in seen if isinstance(x.source, Address)}
+        return self._time in read and all(
+            x.kind == Kind.INPUT or x in (self._time, *self._own) for x in read
+        )
+
+    def _record_step(self, time: Scalar) -> None:
+        with when((time > 0) & self._life().ledger.steps.at().eq(time)):  # type: ignore[operator]
+            horizon = self._given.load(Given.HORIZON).astype(INT64)
+            row = self._index.load() * horizon + (time - 1).astype(INT64)
+            for name, last in self._row.items():
+                arrays.fill(self._results[name], arrays.read(last, (last.size,)), row)
+
+    def _add_to_curves(self, time: Scalar) -> None:
+        ledger, point = (
+            jax.tree.map(lambda x: x.at().astype(FLOAT64), self._life().ledger),
+            self._point.load(),
+        )
+        balance = ledger.balance.value + ledger.balance.remainder
+        shift, *sums = (self._sums.load(i, point) for i in range(SUMS))
+        shift = select(sums[0] > 0, shift, balance)  # the first life sets it
+        terms = 1, *curve_terms(balance - shift, ledger.pairs_tried)
+        for i, value in enumerate(
+            [shift, *(x + term for x, term in zip(sums, terms, strict=True))]
+        ):
+            self._sums.store(value, i, point)
+        self._point.store(point + 1)
+        self._due.store(
+            minimum(time + self._given.load(Given.STRIDE), self._given.load(Given.HORIZON))
+        )
+
+    def _finish(self) -> None:
+        life = self._life()
+        columns = ledger_columns(life.ledger)
+        reported = walk(self._report, [*self._setting(), *jax.tree.leaves(life)])
+        for name, value in (
+            columns | dict(zip(sorted(self.traced.recorded), reported, strict=True))
+        ).items():
+            arrays.fill(self._results[name], value, self._index.load())  # type: ignore[arg-type]
+        self._busy.store(False)
+        self._set(Count.BUSY, self._count(Count.BUSY) - 1)
+
+
+def _may_be_state(path: tuple[object, ...], leaf: Leaf) -> bool:
+    is_number = leaf.shape == () and leaf.dtype == INT32
+    return is_number and str(path[0]) in (".world", ".observation")
