@@ -31,7 +31,8 @@ def uniform(word: Array) -> Array:
 def normal(word: Array) -> Array:
     """Return a standard normal by its inverse CDF: symmetric, finite, and out to 6.3 sigma."""
     signed = lax.bitcast_convert_type(word, jnp.int32)
-    size = normal_above(((signed ^ (signed >> 31)).astype(jnp.float32) + 0.5) * 2.0**-32)
+    rank = (signed ^ (signed >> 31)) & 0x7FFFFFFF  # the mask only shows the compiler the range
+    size = normal_above((rank.astype(jnp.float32) + 0.5) * 2.0**-32)
     return jnp.where(signed < 0, -size, size)
 
 
@@ -74,7 +75,8 @@ def below(draw: Array, count: ArrayLike) -> Array:
 def among(draw: Array, allowed: Array) -> Array:
     """Return a uniformly drawn index of a true entry, of which there has to be one."""
     counts = jnp.cumsum(allowed, dtype=jnp.int32)
-    return jnp.sum(counts[:-1] <= below(draw, counts[-1]), dtype=jnp.int32)
+    counts = counts.astype(jnp.result_type(draw))
+    return jnp.sum(counts[:-1] <= draw * counts[-1], dtype=jnp.int32)
 
 
 def outcome(draw: Array, cumulative: Array, row: tuple[Array, ...] = ()) -> Array:

@@ -22,7 +22,7 @@ Shape = tuple[int, ...]
 Index = tuple[Scalar, ...]
 Element = Callable[[Index], Scalar]
 
-_LOOSE = 16  # elements up to which choosing among scalars is faster than an address in each lane
+_LOOSE = 8  # elements up to which choosing among scalars is faster than an address in each lane
 _NEIGHBOURS = 8  # elements that a copying loop moves in one turn
 _DEEPEST = 40  # lazy operations in a chain, which Python follows by recursion
 

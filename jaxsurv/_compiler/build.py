@@ -1,5 +1,6 @@
 """Builds a program, and builds it again until all of the builder's optimistic choices hold."""
 
+import contextlib
 from collections.abc import Callable, Hashable
 
 from jaxsurv._compiler.instructions import UnsupportedError
@@ -8,7 +9,7 @@ from jaxsurv._compiler.program import Builder, Program, RebuildError, building
 from jaxsurv._compiler.schedule import schedule
 
 _UNROLLED = (64, 12, 4)  # sizes up to which arrays are unrolled; the first that fits is taken
-_FITS, _LARGEST = 1500, 20_000  # sizes of a program
+_FITS, _LARGEST = 2500, 20_000  # sizes of a program
 
 
 def build(write: Callable[[], None]) -> Program:
@@ -26,11 +27,8 @@ def _settled(write: Callable[[], None], unrolled: int) -> Program:
     distrusted: set[str] = set()
     while True:
         builder, known = Builder(unrolled, copied, distrusted), len(distrusted)
-        try:
-            with building(builder):
-                write()
-        except RebuildError:
-            continue
-        if len(distrusted) == known:
-            schedule(builder.kernel)
-            return Program(builder.kernel, builder.group, builder.constants)
+        with building(builder), contextlib.suppress(RebuildError):
+            write()
+            if len(distrusted) == known:
+                schedule(builder.kernel)
+                return Program(builder.kernel, builder.group, builder.constants, builder.size)

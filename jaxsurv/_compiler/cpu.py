@@ -11,11 +11,11 @@ import numpy as np
 
 from jaxsurv._compiler.instructions import UnsupportedError
 from jaxsurv._compiler.llvm_ir import Writer
-from jaxsurv._compiler.llvm_memory import ROW, Memory
+from jaxsurv._compiler.llvm_memory import Memory
 from jaxsurv._compiler.program import Load, Program, Region, Statement, Store
 from jaxsurv._compiler.scalars import Scalar
 
-_PARTS = 2
+_LANES = {4: 16, 8: 16, 16: 32}  # by the width of a vector: as many as the registers allow
 _MOST_SCRATCH = 2**28  # bytes for all lanes, unless one alone needs more
 _ALIGNMENT = 64
 
@@ -63,7 +63,9 @@ class Target(NamedTuple):
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+        return target.create_target_machine(
+            self.cpu, self.features, opt=2, reloc="pic", codemodel="small", jit=True
+        )
 
 
 @functools.cache
@@ -78,9 +80,9 @@ class CpuKernel:
 
     def __init__(self, program: Program, target: Target | None = None) -> None:
         self._target, self._constants = target or host(), program.constants
-        lanes = self._target.width * (_PARTS if program.is_light else 1)
+        lanes = _LANES[self._target.width] if program.is_light else self._target.width
         while lanes > 1 and lanes * program.private_bytes > _MOST_SCRATCH:
-            lanes //= 2
+            lanes = min(lanes // 2, self._target.width)
         self.lanes, width = lanes, min(lanes, self._target.width)
         self._writer = Writer(width, lanes // width)
         self._memory = Memory(self._writer, program.kernel)
@@ -92,34 +94,20 @@ class CpuKernel:
             )
 
     def _write(self, statements: Sequence[Statement]) -> None:
-        writer, memory, position = self._writer, self._memory, 0
-        while position < len(statements):
-            statement, count = statements[position], 1
+        writer = self._writer
+        for statement in statements:
             match statement:
                 case Scalar():
                     writer.compute(statement)
-                case Load() if statement.target not in writer.known.maps[0]:
-                    row = (
-                        _row_of(statements, position) if memory.has_rows(statement.address) else []
-                    )
-                    values = (
-                        memory.load_row(row[0].address) if row else [memory.load(statement.address)]
-                    )
+                case Load(address, targets):
                     writer.known.update(
-                        zip([x.target for x in row or [statement]], values, strict=True)
+                        zip(targets, self._memory.load(address, len(targets)), strict=True)
                     )
-                case Store():
-                    run = (
-                        _run_of(statements, position)
-                        if memory.has_rows(statement.address)
-                        else [statement]
-                    )
-                    memory.store(statement.address, [writer.value(x.value) for x in run])
-                    count = len(run)
+                case Store(address, values):
+                    self._memory.store(address, [writer.value(x) for x in values])
                 case Region():
                     with writer.scope():
                         self._write_region(statement)
-            position += count
 
     def _write_region(self, region: Region) -> None:
         if region.kind == "all_lanes":
@@ -134,7 +122,8 @@ class CpuKernel:
         architecture = self._target.triple.partition("-")[0].replace("arm64", "aarch64")
         before, after, declarations = _FLUSH_DENORMALS.get(architecture, ("", "", ""))
         writer = self._writer
-        head = 'define void @kernel(ptr noalias %arguments, ptr noalias align 64 %scratch) nounwind "no-builtins" {'
+        parameters = "ptr noalias %arguments, ptr noalias align 64 %scratch"
+        head = f'define void @kernel({parameters}) nounwind alignstack(64) "no-builtins" {{'
         body = [*writer.entry, before, *writer.lines, after, "ret void"]
         return "\n".join([declarations, *sorted(writer.declarations), head, *body, "}"])
 
@@ -153,7 +142,7 @@ class CpuKernel:
 
     @functools.cached_property
     def _engine(self) -> llvm.ExecutionEngine:
-        engine = llvm.create_mcjit_compiler(*self.optimized())
+        engine = llvm.create_mcjit_compiler(*self.optimized(), use_lmm=True)
         engine.finalize_object()
         return engine
 
@@ -186,32 +175,3 @@ class CpuKernel:
 def _is_linked(function: str) -> bool:
     llvm.load_library_permanently("")
     return llvm.address_of_symbol(function) is not None
-
-
-def _row_of(statements: Sequence[Statement], position: int) -> list[Load]:
-    """Return the loads of four neighbours, from the one at a position on, if there are such."""
-    buffer, base, start = statements[position].address  # type: ignore[union-attr]
-    found: dict[int, Load] = {}
-    for later in statements[position:]:
-        if isinstance(later, Region) or (
-            isinstance(later, Store) and later.address.buffer is buffer
-        ):
-            break
-        if (
-            isinstance(later, Load)
-            and later.address.buffer is buffer
-            and later.address.base is base
-        ):
-            found[later.address.offset - start] = later
-    return [found[i] for i in range(ROW)] if found.keys() >= set(range(ROW)) else []
-
-
-def _run_of(statements: Sequence[Statement], position: int) -> list[Store]:
-    """Return the stores from a position on that go to one neighbour after another."""
-    run: list[Store] = []
-    buffer, base, start = statements[position].address  # type: ignore[union-attr]
-    for later in statements[position : position + 8]:
-        if not (isinstance(later, Store) and later.address == (buffer, base, start + len(run))):
-            break
-        run.append(later)
-    return run

@@ -14,6 +14,10 @@ from jaxsurv._compiler.scalars import BOOL, INT32, Scalar
 
 Value = str | list[str]  # a register that all lanes share, or a vector for each part of the lanes
 
+# To spare registers, LLVM would finish one chain of operations before it starts the next, and the
+# core would wait for each result. A use that costs nothing keeps these where they were written.
+_KEPT_IN_ORDER = ("add", "sub", "div", "fma", "sqrt", "xor", "select", "to_float")
+
 
 def element_type(dtype: np.dtype) -> str:
     if dtype.kind == "f":
@@ -126,7 +130,11 @@ class Writer:
 
     def compute(self, scalar: Scalar) -> None:
         operands = [(x.dtype, self.value(x)) for x in scalar.operands]
-        self.known[scalar] = self.apply(scalar.operation, scalar.dtype, *operands)
+        self.known[scalar] = value = self.apply(scalar.operation, scalar.dtype, *operands)
+        if isinstance(value, list) and scalar.operation in _KEPT_IN_ORDER and scalar.dtype != BOOL:
+            self.declarations.add("declare void @llvm.fake.use(...)")
+            type_ = type_of(scalar.dtype, self.width)
+            self.lines += [f"call void (...) @llvm.fake.use({type_} {part})" for part in value]
 
     def _masked(self, condition: Value) -> Value:
         if self.mask is None:

@@ -1,7 +1,9 @@
 """Where a CPU kernel keeps its buffers, and the LLVM IR for loads and stores."""
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -10,8 +12,7 @@ from jaxsurv._compiler.program import Address, Buffer, Kind, Load, Region, Store
 from jaxsurv._compiler.scalars import BOOL, INT32
 
 _LINE = 64  # bytes
-_BYTE, _POSITION = np.dtype(np.int8), np.dtype(np.int64)
-ROW = 4  # neighbours that one lane loads at once
+_BYTE, _PAIR = np.dtype(np.int8), np.dtype(np.float64)
 
 
 class Memory:
@@ -72,185 +73,207 @@ class Memory:
         lines = _whole_lines(buffer.size * buffer.dtype.itemsize) // _LINE | 1
         return lines * _LINE // buffer.dtype.itemsize, 1
 
-    def _pointer(self, address: Address, base: str, lane: int | str) -> str:
+    def _pointer(self, address: Address, base: str, lane: int | str = 0) -> str:
         emit, (buffer, _, offset) = self.writer.emit, address
         element, (per_lane, per_element) = type_of(self._stored(buffer)), self._strides(buffer)
-        at = self._starts[buffer]
+        at, base_type = self._starts[buffer], type_of(address.base.dtype)
         if isinstance(lane, str):
             at, lane = emit(f"getelementptr [{per_lane} x {element}], ptr {at}, i32 {lane}"), 0
-        at = emit(f"getelementptr [{per_element} x {element}], ptr {at}, i64 {base}")
+        at = emit(f"getelementptr [{per_element} x {element}], ptr {at}, {base_type} {base}")
         return emit(
             f"getelementptr {element}, ptr {at}, i64 {lane * per_lane + offset * per_element}"
         )
 
-    def _bases(self, address: Address) -> Value:
-        """Return an address's base in 64 bits: one for all lanes, or one for each."""
-        writer, dtype, base = self.writer, address.base.dtype, self.writer.value(address.base)
-        key = "bases", address.base
-        if key not in writer.known:
+    def _pointers(self, address: Address, part: int) -> Iterator[str]:
+        """Yield a pointer for each lane of a part."""
+        writer, base = self.writer, self.writer.value(address.base)
+        if isinstance(base, str):
+            indices = [base] * writer.width
+        elif writer.width == 1:
+            indices = writer.elements(base[part], INT32)
+        else:
+            # Two at a time, as leaving the vector registers is what takes the time.
+            indices, pairs = [], f"<{writer.width // 2} x i64>"
+            vector = writer.emit(f"bitcast {type_of(INT32, writer.width)} {base[part]} to {pairs}")
+            for i in range(writer.width // 2):
+                pair = writer.emit(f"extractelement {pairs} {vector}, i32 {i}")
+                pair = writer.emit(f"freeze i64 {pair}")  # or LLVM extracts each half
+                halves = pair, writer.emit(f"ashr i64 {pair}, 32")
+                indices += [writer.emit(f"trunc i64 {half} to i32") for half in halves]
+        for i, index in enumerate(indices):
+            yield self._pointer(address, index, part * writer.width + i)
 
-            def widened(x: str) -> str:
-                return x if dtype == _POSITION else writer.emit(f"sext i32 {x} to i64")
-
-            if isinstance(base, str):
-                return widened(base)
-            # Through memory, which is faster than extracting them and which LLVM would undo.
-            bases, vector = [], type_of(dtype, writer.width)
-            for part in base:
-                spot = writer.allocate(vector)
-                writer.lines.append(f"store volatile {vector} {part}, ptr {spot}")
-                bases += [
-                    writer.emit(f"getelementptr {type_of(dtype)}, ptr {spot}, i32 {i}")
-                    for i in range(writer.width)
-                ]
-            writer.known[key] = bases
-        return [
-            writer.emit(f"sext i32 {writer.emit(f'load volatile i32, ptr {x}')} to i64")
-            for x in writer.known[key]
-        ]
-
-    def _is_shared(self, address: Address) -> bool:
-        """Tell whether an access is one scalar: in one lane's code, or the same for all lanes."""
-        is_uniform = address.buffer in self.arguments and not address.base.varies
-        return is_uniform or "lane" in self.writer.known
-
-    def _is_vector(self, address: Address) -> bool:
-        return address.buffer in self._interleaved and not address.base.varies
-
-    def _pointers(self, address: Address) -> list[str]:
-        """Return a pointer for the one scalar, for each vector, or for each lane."""
-        writer, bases = self.writer, self._bases(address)
-        if self._is_shared(address):
-            return [self._pointer(address, str(bases), str(writer.known.get("lane", 0)))]
-        lanes = range(0, writer.lanes, writer.width if self._is_vector(address) else 1)
-        return [
-            self._pointer(address, bases if isinstance(bases, str) else bases[i], i) for i in lanes
-        ]
-
-    def _read(self, at: str, dtype: np.dtype, width: int = 0) -> str:
-        return self.writer.emit(f"load {type_of(dtype, width)}, ptr {at}, align {dtype.itemsize}")
-
-    def _write(self, at: str, value: str, dtype: np.dtype, width: int = 0) -> None:
-        self.writer.lines.append(
-            f"store {type_of(dtype, width)} {value}, ptr {at}, align {dtype.itemsize}"
+    def _access(self, address: Address) -> Literal["scalar", "vector", "by lane"]:
+        if "lane" in self.writer.known or (
+            address.buffer in self.arguments and not address.base.varies
+        ):
+            return "scalar"
+        return (
+            "vector"
+            if address.buffer in self._interleaved and not address.base.varies
+            else "by lane"
         )
 
-    def _by_part(self, lanes: Sequence[str]) -> list[Sequence[str]]:
-        return [lanes[i : i + self.writer.width] for i in range(0, len(lanes), self.writer.width)]
+    def _together(self, address: Address, count: int) -> list[int]:
+        """Cut some neighbours into the runs that a lane moves at once."""
+        buffer, sizes = address.buffer, []
+        is_row = (
+            buffer.dtype.itemsize == 4
+            and buffer.kind != Kind.REGISTERS
+            and buffer not in self._interleaved
+        )
+        for size in (4, 2, 1) if is_row and self.writer.width >= 4 else (1,):
+            sizes, count = sizes + [size] * (count // size), count % size
+        return sizes
 
-    def load(self, address: Address) -> Value:
-        writer, stored, pointers = (
+    def _read(self, at: str, offset: int, dtype: np.dtype, width: int = 0) -> str:
+        at = self.writer.emit(f"getelementptr {type_of(dtype)}, ptr {at}, i32 {offset}")
+        return self.writer.emit(f"load {type_of(dtype, width)}, ptr {at}, align 1")
+
+    def _write(self, at: str, value: str, dtype: np.dtype, width: int = 0, how: str = "") -> None:
+        self.writer.lines.append(f"store {how} {type_of(dtype, width)} {value}, ptr {at}, align 1")
+
+    def load(self, address: Address, count: int) -> list[Value]:
+        """Return the values of some neighbours."""
+        writer, stored, sizes = (
             self.writer,
             self._stored(address.buffer),
-            self._pointers(address),
+            self._together(address, count),
         )
-        value: Value
-        if self._is_shared(address):
-            value = self._read(pointers[0], stored)
-        elif self._is_vector(address):
-            value = [self._read(at, stored, writer.width) for at in pointers]
+        access, base = self._access(address), str(writer.value(address.base))
+        values: list[Value]
+        if access == "by lane" and address.buffer not in self._interleaved:
+            parts = [self._gathered(address, sizes, part) for part in range(writer.parts)]
+            values = [list(column) for column in zip(*parts, strict=True)]
+        elif count > 1:
+            return [self.load(address.plus(i), 1)[0] for i in range(count)]
+        elif access == "scalar":
+            values = [
+                self._read(
+                    self._pointer(address, base, str(writer.known.get("lane", 0))), 0, stored
+                )
+            ]
+        elif access == "vector":
+            starts = (self._pointer(address, base, i) for i in range(0, writer.lanes, writer.width))
+            values = [[self._read(at, 0, stored, writer.width) for at in starts]]
         else:
-            value = [
-                writer.joined([self._read(at, stored) for at in part], stored)
-                for part in self._by_part(pointers)
-            ]
+            values = [[self._gathered(address, [1], part)[0] for part in range(writer.parts)]]
         if address.buffer.dtype != BOOL:
-            return value
-        return writer.apply("lt" if stored == INT32 else "ne", BOOL, (stored, value), (stored, "0"))
+            return values
+        test = "lt" if stored == INT32 else "ne"
+        return [writer.apply(test, BOOL, (stored, x), (stored, "0")) for x in values]
 
-    def has_rows(self, address: Address) -> bool:
-        """Tell whether neighbours of this element are best moved together, lane by lane."""
-        buffer = address.buffer
-        fits = (
-            buffer.dtype.itemsize == 4
-            and self.writer.width >= ROW
-            and buffer.kind != Kind.REGISTERS
-        )
-        return fits and buffer not in self._interleaved
-
-    def load_row(self, address: Address) -> list[Value]:
-        """Load four neighbours in each lane, and transpose them into four vectors."""
-        writer, dtype, width = self.writer, address.buffer.dtype, self.writer.width
-        if self._is_shared(address):
-            return [self.load(address._replace(offset=address.offset + i)) for i in range(ROW)]
-
-        def mixed(x: str, y: str, pattern: tuple[int, ...]) -> str:
-            return writer.shuffled(
-                dtype, width, x, y, [i + j for i in range(0, width, ROW) for j in pattern]
-            )
-
-        low, high = (0, width, 1, width + 1), (2, width + 2, 3, width + 3)
-        first, second = (0, 1, width, width + 1), (2, 3, width + 2, width + 3)
-        columns = []
-        for part in self._by_part(self._pointers(address)):
-            a, b, c, d = (
-                self._concatenated([self._read(at, dtype, ROW) for at in part[i::ROW]], dtype)
-                for i in range(ROW)
-            )
-            halves = [(mixed(a, b, half), mixed(c, d, half)) for half in (low, high)]
-            columns.append(
-                [mixed(*half, pattern) for half in halves for pattern in (first, second)]
-            )
-        return [list(column) for column in zip(*columns, strict=True)]
-
-    def _concatenated(self, vectors: list[str], dtype: np.dtype) -> str:
-        width = ROW
-        while len(vectors) > 1:
-            pairs = zip(vectors[::2], vectors[1::2], strict=True)
-            vectors = [
-                self.writer.shuffled(dtype, width, *pair, range(2 * width)) for pair in pairs
-            ]
-            width *= 2
-        return vectors[0]
+    def _gathered(self, address: Address, sizes: list[int], part: int) -> list[str]:
+        """Load runs of neighbours in each lane of a part, and transpose them into vectors."""
+        writer, dtype, vectors = self.writer, self._stored(address.buffer), []
+        pointers = list(self._pointers(address, part))
+        for size, offset in zip(sizes, itertools.accumulate(sizes, initial=0), strict=False):
+            if size == 1:
+                vectors.append(
+                    writer.joined([self._read(at, offset, dtype) for at in pointers], dtype)
+                )
+            else:
+                vectors += _transposed(
+                    writer, [self._read(at, offset, dtype, size) for at in pointers], dtype, size
+                )
+        return vectors
 
     def store(self, address: Address, values: Sequence[Value]) -> None:
-        """Store neighbours, if the address `has_rows`, and else one value."""
         writer, dtype, stored = self.writer, address.buffer.dtype, self._stored(address.buffer)
-        ready = []
-        for i, value in enumerate(values):
-            if writer.mask is not None:
-                old = self.load(address._replace(offset=address.offset + i))
-                value = writer.apply(
-                    "select", dtype, (BOOL, writer.mask), (dtype, value), (dtype, old)
-                )
-            if dtype == BOOL:
-                true = "-1" if stored == INT32 else "1"
-                value = writer.apply("select", stored, (BOOL, value), (stored, true), (stored, "0"))
-            ready.append(value)
-        pointers, width = self._pointers(address), writer.width
-        if self._is_shared(address):
-            return self._write(
-                pointers[0], writer.joined(list(map(str, ready)), stored), stored, len(ready)
+        if writer.mask is not None:
+            values = [
+                writer.apply("select", dtype, (BOOL, writer.mask), (dtype, new), (dtype, old))
+                for new, old in zip(values, self.load(address, len(values)), strict=True)
+            ]
+        if dtype == BOOL:
+            true = (stored, "-1" if stored == INT32 else "1")
+            values = [
+                writer.apply("select", stored, (BOOL, x), true, (stored, "0")) for x in values
+            ]
+        offset = 0
+        for size in self._together(address, len(values)):
+            self._store_run(address.plus(offset), values[offset : offset + size])
+            offset += size
+
+    def _store_run(self, address: Address, values: Sequence[Value]) -> None:
+        writer, dtype, access = self.writer, self._stored(address.buffer), self._access(address)
+        base, width, size = str(writer.value(address.base)), writer.width, len(values)
+        if access == "scalar":
+            at = self._pointer(
+                address, base, str(writer.known["lane"]) if "lane" in writer.known else 0
             )
-        parts = list(zip(*(writer.vectors(value, stored) for value in ready), strict=True))
-        if self._is_vector(address):
-            for at, (vector,) in zip(pointers, parts, strict=True):
-                self._write(at, vector, stored, width)
-            return None
-        for lanes, vectors in zip(self._by_part(pointers), parts, strict=True):
-            for i in range(0, len(vectors), 2):
-                self._scatter(lanes, i, vectors[i : i + 2], stored)
+            return self._write(at, writer.joined(list(map(str, values)), dtype), dtype, size)
+        for part, vectors in enumerate(
+            zip(*(writer.vectors(x, dtype) for x in values), strict=True)
+        ):
+            if access == "vector":
+                # Volatile, or a select becomes a masked store, which is slow on AMD's CPUs.
+                how = "" if address.buffer.kind == Kind.REGISTERS else "volatile"
+                self._write(
+                    self._pointer(address, base, part * width), vectors[0], dtype, width, how
+                )
+                continue
+            whole = _concatenated(writer, list(vectors), dtype, width)
+            if size == 2:  # as one number, which a single instruction extracts and stores
+                pairs = writer.shuffled(
+                    dtype,
+                    2 * width,
+                    whole,
+                    whole,
+                    [i // 2 + i % 2 * width for i in range(2 * width)],
+                )
+                whole = writer.emit(
+                    f"bitcast {type_of(dtype, 2 * width)} {pairs} to <{width} x double>"
+                )
+            for i, at in enumerate(self._pointers(address, part)):
+                if size == 4:
+                    self._write(
+                        at,
+                        writer.shuffled(dtype, 4 * width, whole, whole, range(i, 4 * width, width)),
+                        dtype,
+                        4,
+                    )
+                else:
+                    own = _PAIR if size == 2 else dtype
+                    self._write(
+                        at,
+                        writer.emit(f"extractelement {type_of(own, width)} {whole}, i32 {i}"),
+                        own,
+                    )
         return None
 
-    def _scatter(
-        self, lanes: Sequence[str], offset: int, vectors: Sequence[str], dtype: np.dtype
-    ) -> None:
-        """Store one vector, or two as pairs of twice the size."""
-        writer, width, vector = self.writer, self.writer.width, vectors[0]
-        if offset:
-            lanes = [
-                writer.emit(f"getelementptr {type_of(dtype)}, ptr {at}, i32 {offset}")
-                for at in lanes
-            ]
-        if len(vectors) == 2:
-            order = [i // 2 + i % 2 * width for i in range(2 * width)]
-            pairs = writer.shuffled(dtype, width, vectors[0], vectors[1], order)
-            vector = writer.emit(
-                f"bitcast {type_of(dtype, 2 * width)} {pairs} to <{width} x double>"
-            )
-            dtype = np.dtype(np.float64)
-        for at, element in zip(lanes, writer.elements(vector, dtype), strict=True):
-            writer.lines.append(f"store {type_of(dtype)} {element}, ptr {at}, align 1")
+
+def _transposed(writer: Writer, runs: list[str], dtype: np.dtype, size: int) -> list[str]:
+    """Turn each lane's run of 2 or 4 into as many vectors, by shuffles within 128 bits."""
+    width = writer.width
+
+    def mixed(x: str, y: str, pattern: tuple[int, ...]) -> str:
+        return writer.shuffled(
+            dtype, width, x, y, [i + j for i in range(0, width, 4) for j in pattern]
+        )
+
+    if size == 2:
+        a, b = (
+            _concatenated(writer, [x for i, x in enumerate(runs) if i // 2 % 2 == half], dtype, 2)
+            for half in (0, 1)
+        )
+        return [mixed(a, b, (i, i + 2, width + i, width + i + 2)) for i in (0, 1)]
+    a, b, c, d = (_concatenated(writer, runs[i::4], dtype, 4) for i in range(4))
+    halves = [
+        [mixed(*pair, (i, width + i, i + 1, width + i + 1)) for pair in ((a, b), (c, d))]
+        for i in (0, 2)
+    ]
+    return [mixed(x, y, (i, i + 1, width + i, width + i + 1)) for x, y in halves for i in (0, 2)]
+
+
+def _concatenated(writer: Writer, vectors: list[str], dtype: np.dtype, width: int) -> str:
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors, width = (
+            [writer.shuffled(dtype, width, *pair, range(2 * width)) for pair in pairs],
+            2 * width,
+        )
+    return vectors[0]
 
 
 def _whole_lines(size: int) -> int:

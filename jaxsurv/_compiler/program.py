@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxsurv._compiler import scalars
-from jaxsurv._compiler.ranges import Range, full_range
+from jaxsurv._compiler.ranges import Range
 from jaxsurv._compiler.scalars import INT32, Operand, Scalar, clip, constant, split_offset
 
 _current: ContextVar["Builder"] = ContextVar("builder")
@@ -56,20 +56,25 @@ class Address(NamedTuple):
     base: Scalar
     offset: int
 
+    def plus(self, distance: int) -> "Address":
+        return self._replace(offset=self.offset + distance)
+
 
 @dataclass(eq=False)
 class Store:
+    """Writes neighbours, from an address on."""
+
     address: Address
-    value: Scalar
+    values: list[Scalar]
     number: int = field(default_factory=scalars.next_number)
 
 
 @dataclass(eq=False)
 class Load:
-    """Gives a scalar its value from memory. Only `schedule` makes these."""
+    """Reads neighbours, from an address on. Only `schedule` makes these."""
 
     address: Address
-    target: Scalar
+    targets: list[Scalar]
 
 
 RegionKind = Literal["kernel", "all_lanes", "each_lane", "when", "usually", "loop"]
@@ -92,7 +97,7 @@ class Region:
     turns: float = 1  # how often it is expected to run, each time that its parent does
     body: list["Statement"] = field(default_factory=list)
     number: int = 0
-    works_ahead: bool = False  # see `schedule`
+    restarts: Scalar | None = None  # see `repeat`
 
     def walk(self, turns: float = 1) -> Iterator[tuple["Statement", float]]:
         """Yield the statements at any depth, each with how often it is expected to run."""
@@ -116,18 +121,11 @@ class Program:
     kernel: Region
     group: Scalar
     constants: dict[str, np.ndarray]
-
-    @property
-    def size(self) -> int:
-        """The number of its statements that are written for vectors. LLVM's time grows with it."""
-        regions = [
-            x for x, _ in self.kernel.walk() if isinstance(x, Region) and x.kind == "all_lanes"
-        ]
-        return sum(1 for region in regions for _ in region.walk())
+    size: int  # the scalars that were built for all lanes at once. LLVM's time grows with it
 
     @property
     def is_light(self) -> bool:
-        return self.size < 1000
+        return self.size < 1500
 
     @property
     def private_bytes(self) -> int:
@@ -154,6 +152,7 @@ class Builder:
         self.group = Scalar("group", INT32)  # its number among the groups of lanes
         self.constants: dict[str, np.ndarray] = {}
         self.overwritten: dict[Hashable, Hashable] = {}  # versions of arrays, and by which place
+        self.size = 0  # see `Program`
         self._loaded: dict[Address, Scalar] = {}
 
     def load(self, address: Address) -> Scalar:
@@ -173,11 +172,10 @@ class Builder:
     def store(self, address: Address, value: Scalar) -> None:
         buffer = address.buffer
         assert value.dtype == buffer.dtype, buffer.name
-        if buffer.name not in self.distrusted:
-            if not value.range.within(buffer.limits or full_range(buffer.dtype)):
-                self.distrusted.add(buffer.name)
+        if buffer.limits and not value.range.within(buffer.limits):
+            self.distrusted.add(buffer.name)
         if self._loaded.get(address) is not value:
-            self.region.body.append(Store(address, value))
+            self.region.body.append(Store(address, [value]))
             self._loaded = {
                 other: x
                 for other, x in self._loaded.items()
@@ -186,12 +184,14 @@ class Builder:
 
     @contextlib.contextmanager
     def inside(self, kind: RegionKind, condition: Scalar | None = None) -> Iterator[Region]:
-        outer, loaded = self.region, self._loaded
+        outer, loaded, before = self.region, self._loaded, len(scalars.built.get())
         self.region = region = Region(kind, outer, outer.depth + 1, condition)
         self._loaded = dict(loaded) if kind in ("when", "usually") else {}
         yield region
         region.number = scalars.next_number()
         outer.body.append(region)
+        if kind == "all_lanes":
+            self.size += len(scalars.built.get()) - before
         changed = {x.address.buffer for x, _ in region.walk() if isinstance(x, Store)}
         self._loaded = {at: x for at, x in loaded.items() if at.buffer not in changed}
         self.region = outer
@@ -223,8 +223,12 @@ def loop() -> Iterator[Region]:
 
 
 @contextlib.contextmanager
-def repeat(count: Operand, works_ahead: bool = False) -> Iterator[Scalar]:
-    """Run a block with a counter from 0. The count is at least 1, and the same in all lanes."""
+def repeat(count: Operand, restarts: Scalar | None = None) -> Iterator[Scalar]:
+    """Run a block with a counter from 0. The count is at least 1, and the same in all lanes.
+
+    With `restarts`, each turn works ahead for the next. That is a promise that in each lane where
+    it is false, the loop's first turn goes on from the last turn of its run before.
+    """
     count = constant(0).like(count)
     with loop() as region:
         assert region.counter is not None
@@ -232,7 +236,7 @@ def repeat(count: Operand, works_ahead: bool = False) -> Iterator[Scalar]:
             Range(0, max(0, count.range.high - 1)),
             count.range.high,
         )
-        region.works_ahead = works_ahead
+        region.restarts = restarts
         yield region.counter
         region.condition = Scalar("lt", scalars.BOOL, region.counter + 1, count)
 

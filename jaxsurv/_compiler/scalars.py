@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jaxsurv._compiler.instructions import instruction
-from jaxsurv._compiler.ranges import Range, full_range, range_of
+from jaxsurv._compiler.ranges import full_range, range_of, range_of_constant
 
 Operand: TypeAlias = "Scalar | float"
 
@@ -112,8 +112,7 @@ def constant(value: float, dtype: DTypeLike = INT32) -> Scalar:
     if key not in (known := built.get()):
         known[key] = scalar = Scalar("constant", dtype)
         scalar.source = value
-        if dtype.kind != "f":
-            scalar.range = Range(int(value), int(value))
+        scalar.range = range_of_constant(value if dtype.kind == "f" else int(value))
     return known[key]
 
 
@@ -140,12 +139,13 @@ def _simplified(operation: str, dtype: np.dtype, *operands: Scalar) -> Scalar:
     if operation == "select" and (x.value is not None or operands[1] is last):
         return operands[1] if x.value else last
     scalar = Scalar(operation, dtype, *operands)
-    if "f" in (dtype.kind, last.dtype.kind):
+    if operation != "bitcast" or "f" not in (dtype.kind, last.dtype.kind):
+        scalar.range = range_of(operation, dtype, [operand.range for operand in operands])
+    if dtype.kind == "f":
         return x if operation == "mul" and last.value == 1 else scalar
-    scalar.range = range_of(operation, dtype, [operand.range for operand in operands])
     if scalar.range.low == scalar.range.high:
         return constant(scalar.range.low, dtype)
-    match operation, last.value:
+    match operation, last.value:  # of integers and booleans
         case ("add" | "sub" | "or" | "xor", 0) | ("mul" | "div", 1):
             return x
         case "and" | "or", True if dtype == BOOL:
@@ -201,7 +201,7 @@ def split_offset(index: Scalar) -> tuple[Scalar, int]:
     """Return an index as a scalar and a constant to add to it, so that neighbours can be seen."""
     if index.value is not None:
         return index.like(0), int(index.value)
-    if index.operation == "add" and (offset := index.operands[1].value) is not None:
-        if index.range != full_range(index.dtype):  # so the sum does not wrap
-            return index.operands[0], int(offset)
+    is_sum = index.operation == "add" and index.range != full_range(index.dtype)  # and cannot wrap
+    if is_sum and (offset := index.operands[1].value) is not None:
+        return index.operands[0], int(offset)
     return index, 0

@@ -3,8 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from jaxsurv._compiler.program import Address, Buffer, Kind, Load, Region, Statement, Store
-from jaxsurv._compiler.scalars import Scalar
+from jaxsurv._compiler.scalars import Scalar, constant
+
+_COST_BY_LANE = 14  # of a load or a store with an address in each lane, in operations
 
 
 def uses(statement: Statement) -> tuple[Scalar, ...]:
@@ -15,7 +19,7 @@ def uses(statement: Statement) -> tuple[Scalar, ...]:
         case Load():
             return (statement.address.base,)
         case Store():
-            return statement.address.base, statement.value
+            return statement.address.base, *statement.values
     return () if statement.condition is None else (statement.condition,)
 
 
@@ -35,17 +39,82 @@ def schedule(kernel: Region) -> None:
     def fill(region: Region, known: set[Scalar]) -> None:
         own = placed[region] - known
         statements = sorted([*own, *region.body], key=lambda statement: statement.number)  # type: ignore[union-attr]
-        region.body = [
-            Load(x.source, x) if isinstance(x, Scalar) and isinstance(x.source, Address) else x
-            for x in statements
-        ]
+        region.body = _stores_early(_loads_late(statements))
         for inner in statements:
             if isinstance(inner, Region):
                 fill(inner, known | own)
 
     fill(kernel, set())
-    for loop in [x for x, _ in kernel.walk() if isinstance(x, Region) and x.works_ahead]:
+    for loop in [x for x, _ in kernel.walk() if isinstance(x, Region) and x.restarts is not None]:
         _work_ahead(loop)
+
+
+def _loads_late(statements: list[Statement]) -> list[Statement]:
+    """Put each load just before its first use, with its neighbours, to spare registers."""
+    body: list[Statement] = []
+    waiting: dict[Scalar, Address] = {}
+
+    def load(scalar: Scalar) -> None:
+        if (address := waiting.pop(scalar, None)) is None:
+            return
+        load(address.base)
+        run = {address.offset: scalar}
+        if address.base.varies:
+            near = {at.offset: x for x, at in waiting.items() if at[:2] == address[:2]}
+            for step in (1, -1):
+                offset = address.offset + step
+                while offset in near:
+                    run[offset] = near[offset]
+                    del waiting[near[offset]]
+                    offset += step
+        body.append(Load(address._replace(offset=min(run)), [run[i] for i in sorted(run)]))
+
+    for statement in statements:
+        if isinstance(statement, Scalar) and isinstance(statement.source, Address):
+            waiting[statement] = statement.source
+            continue
+        written = statement.address.buffer if isinstance(statement, Store) else None
+        due = [
+            x for x, at in waiting.items() if at.buffer is written or isinstance(statement, Region)
+        ]
+        for scalar in (*uses(statement), *due):
+            load(scalar)
+        body.append(statement)
+    for scalar in list(waiting):  # for a loop's condition
+        load(scalar)
+    return body
+
+
+def _stores_early(statements: list[Statement]) -> list[Statement]:
+    """Move each store up to what it has to follow, and join it to a neighbour before it."""
+    body: list[Statement] = []
+    for statement in statements:
+        position = len(body)
+        if isinstance(statement, Store):
+            while position and not _has_to_follow(statement, body[position - 1]):
+                position -= 1
+            for earlier in reversed(body[:position]):
+                if isinstance(earlier, Scalar) or not _has_to_follow(
+                    Store(statement.address, []), earlier
+                ):
+                    continue
+                if (
+                    isinstance(earlier, Store)
+                    and earlier.address.plus(len(earlier.values)) == statement.address
+                ):
+                    statement = Store(earlier.address, earlier.values + statement.values)
+                    body.remove(earlier)
+                    position -= 1
+                break
+        body.insert(position, statement)
+    return body
+
+
+def _has_to_follow(store: Store, earlier: Statement) -> bool:
+    if isinstance(earlier, Load | Store) and earlier.address.buffer is store.address.buffer:
+        return True
+    made = earlier.targets if isinstance(earlier, Load) else [earlier]
+    return isinstance(earlier, Region) or any(scalar in made for scalar in uses(store))
 
 
 def _needs(region: Region) -> Iterator[tuple[Scalar, Region]]:
@@ -54,6 +123,8 @@ def _needs(region: Region) -> Iterator[tuple[Scalar, Region]]:
         is_loop = isinstance(statement, Region) and statement.kind == "loop"
         yield from ((x, statement if is_loop else region) for x in uses(statement))  # type: ignore[misc]
         if isinstance(statement, Region):
+            if statement.restarts is not None:
+                yield statement.restarts, region
             yield from _needs(statement)
 
 
@@ -92,28 +163,50 @@ def _fuse_multiplications(kernel: Region) -> None:
 
 
 def _work_ahead(loop: Region) -> None:
-    """Move all that needs no earlier turn of a scheduled loop into a loop of its own, before it.
+    """Have each turn of a loop work out, for the next turn, all that needs no load.
 
-    That is mostly random numbers. Each of the two loops then has more of its values in registers,
-    and the first has no long chain of loads to wait for.
+    That is mostly random numbers. The rest is a long chain of loads, and mixing the two gives a
+    core something to do while it waits.
     """
     assert loop.counter is not None
     assert loop.parent is not None
-    parent, most_turns = loop.parent, loop.counter.range.high + 1
-    late = {x.target for x, _ in loop.walk() if isinstance(x, Load)}
+    assert loop.restarts is not None
+    late = {x for load, _ in loop.walk() if isinstance(load, Load) for x in load.targets}
     early: list[Scalar] = []
     for scalar in loop.body:
         if isinstance(scalar, Scalar):
             (late.add if late.intersection(scalar.operands) else early.append)(scalar)
     moved = {scalar for scalar in early if scalar.varies}
-    loop.body = [statement for statement in loop.body if statement not in moved]
-    needed = {scalar for statement, _ in loop.walk() for scalar in uses(statement)}
-    kept = [
-        (Address(Buffer("ahead", Kind.PRIVATE, x.dtype, most_turns), loop.counter, 0), x)
-        for x in early
-        if x in moved and x in needed
-    ]
-    first = Region("loop", parent, loop.depth, loop.condition, loop.counter, loop.turns)
-    first.body = [*early, *(Store(address, scalar) for address, scalar in kept)]
-    loop.body[:0] = [Load(address, scalar) for address, scalar in kept]
-    parent.body.insert(parent.body.index(loop), first)
+    rest = [statement for statement in loop.body if statement not in moved]
+    loop.body = rest
+    needed = moved & {scalar for statement, _ in loop.walk() for scalar in uses(statement)}
+    zero, one = constant(0), constant(1)
+    kept = {
+        x: Address(Buffer("ahead", Kind.PRIVATE, x.dtype), zero, 0) for x in early if x in needed
+    }
+
+    def for_turn(turn: Scalar) -> tuple[list[Statement], list[Statement]]:
+        copies = {loop.counter: turn}
+        for x in early:
+            copies[x] = Scalar(x.operation, x.dtype, *(copies.get(y, y) for y in x.operands))
+        return [copies[x] for x in early], [Store(at, [copies[x]]) for x, at in kept.items()]
+
+    for scalar, address in kept.items():
+        users = (i for i, x in enumerate(rest) if isinstance(x, Region) or scalar in uses(x))
+        rest.insert(next(users), Load(address, [scalar]))
+    following = Scalar("add", loop.counter.dtype, loop.counter, one)
+    work, stores = for_turn(following)
+    loop.body = _stores_early([following, *_mixed(rest, work), *stores])
+    first = Region("when", loop.parent, loop.depth, loop.restarts)
+    first.body = [statement for part in for_turn(zero) for statement in part]
+    loop.parent.body.insert(loop.parent.body.index(loop), first)
+
+
+def _mixed(*lists: list[Statement]) -> list[Statement]:
+    """Spread some lists evenly through each other, by the time that their statements take."""
+    places: dict[Statement, float] = {}
+    for statements in lists:
+        by_lane = [isinstance(x, Load | Store) and x.address.base.varies for x in statements]
+        ends = np.cumsum(np.where(by_lane, _COST_BY_LANE, 1))
+        places.update(zip(statements, ends / ends[-1:], strict=True))
+    return sorted(places, key=places.__getitem__)

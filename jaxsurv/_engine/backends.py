@@ -2,18 +2,19 @@
 
 import functools
 import logging
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
 
 import jax
-import numpy as np
 
 from jaxsurv._compiler.instructions import UnsupportedError
 from jaxsurv._core.built_in import standard_promotion
 from jaxsurv._engine.jax_backend import JaxBackend
 from jaxsurv._engine.jax_options import JaxOptions
-from jaxsurv._engine.kernel_backend import KernelBackend
-from jaxsurv._engine.tracing import TracedLife
+from jaxsurv._engine.kernel_backend import KernelBackend, facts_about
+from jaxsurv._engine.kernel_loop import Facts
+from jaxsurv._engine.tracing import TracedLife, form_of, traced
 from jaxsurv._engine.work import Backend, Work
 from jaxsurv._life.life import Setting
 
@@ -22,57 +23,33 @@ NAMES = ("auto", "jax", "kernel")
 _log = logging.getLogger("jaxsurv")
 
 
-class _Form(NamedTuple):
-    """A setting without its numbers, but for which leaves hold only numbers of states."""
-
-    structure: Any
-    shapes: tuple[Hashable, ...]
-    holds_states: tuple[bool, ...]
-
-
 def backends_for(work: Work, name: str, tables: bool, device: Any) -> list[Backend]:
     """Return each setting's back end. One is built anew only if it would compute something else."""
-    options, checked = JaxOptions.current(), {}
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for number, setting in enumerate(work.settings):
+        alike[form_of(setting)].append(number)
+    chosen: dict[int, Backend] = {}
+    for numbers in alike.values():
+        settings = [work.settings[number] for number in numbers]
+        chosen |= dict.fromkeys(numbers, _choose(name, settings, tables, work.trace, device))
+    return [chosen[number] for number in range(len(work.settings))]
 
-    def holds_states(leaf: jax.Array, n_states: int) -> bool:
-        if (id(leaf), n_states) not in checked:
-            values = np.asarray(leaf)
-            checked[id(leaf), n_states] = (
-                values.min(initial=0) == 0 and values.max(initial=0) < n_states
-            )
-        return bool(checked[id(leaf), n_states])
 
-    def form_of(setting: Setting) -> _Form:
-        leaves, structure = jax.tree.flatten(setting)
-        shapes, n_states = (
-            tuple([(leaf.shape, leaf.dtype) for leaf in leaves]),
-            setting.env.n_states,
-        )
-        states = [
-            bool(shape) and dtype == np.int32 and holds_states(leaf, n_states)
-            for leaf, (shape, dtype) in zip(leaves, shapes, strict=True)
-        ]
-        return _Form(structure, shapes, tuple(states))
-
-    @functools.cache
-    def backend(form: _Form) -> Backend:
-        setting = form.structure.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in form.shapes)
-        with jax.disable_jit(False):
-            life = TracedLife.of(setting, tables)
-            if name != "jax":
-                kernel = _kernel(life, form.holds_states, device, options)
-                reason = (
-                    kernel if isinstance(kernel, str) else name == "auto" and _why_slower(kernel)
-                )
-                if not reason:
-                    return kernel
-                what = f"{type(setting.agent).__name__} in {type(setting.env).__name__}"
-                if name == "kernel":
-                    raise ValueError(f"{what} cannot run as a kernel, because of {reason}")
-                _log.info("%s runs on the jax back end, because of %s", what, reason)
-            return _jax(life, device, work.trace, options)
-
-    return [backend(form_of(setting)) for setting in work.settings]
+def _choose(name: str, settings: list[Setting], tables: bool, trace: bool, device: Any) -> Backend:
+    """Return the back end for settings that differ only in their numbers."""
+    first, options = settings[0], JaxOptions.current()
+    with jax.disable_jit(False):
+        life = traced(first, tables, options)
+        if name != "jax":
+            kernel = _kernel(life, facts_about(settings), device, trace, options)
+            reason = kernel if isinstance(kernel, str) else name == "auto" and _why_slower(kernel)
+            if not isinstance(kernel, str) and not reason:
+                return kernel
+            what = f"{type(first.agent).__name__} in {type(first.env).__name__}"
+            if name == "kernel":
+                raise ValueError(f"{what} cannot run as a kernel, because of {reason}")
+            _log.info("%s runs on the jax back end, because of %s", what, reason)
+    return _jax(life, device, trace, options)
 
 
 def _why_slower(kernel: KernelBackend) -> str:
@@ -82,13 +59,13 @@ def _why_slower(kernel: KernelBackend) -> str:
 @functools.lru_cache(maxsize=64)
 @standard_promotion()
 def _kernel(
-    life: TracedLife, holds_states: Sequence[bool], device: Any, options: JaxOptions
+    life: TracedLife, facts: Facts, device: Any, trace: bool, options: JaxOptions
 ) -> KernelBackend | str:
     """Return the kernel back end, or why there can be none."""
     if options.debugging:
         return "JAX's debugging options"
     try:
-        return KernelBackend(life, holds_states, device)
+        return KernelBackend(life, facts, device, trace)
     except UnsupportedError as reason:
         return str(reason)
 

@@ -11,11 +11,12 @@ import numpy as np
 from jaxsurv._compiler.build import build
 from jaxsurv._compiler.cpu import CpuKernel
 from jaxsurv._compiler.instructions import UnsupportedError
+from jaxsurv._compiler.ranges import Range
 from jaxsurv._compiler.walker import as_numpy
-from jaxsurv._engine.kernel_loop import Count, Given, KernelLoop
+from jaxsurv._engine.kernel_loop import Count, Facts, Given, KernelLoop, states_of
 from jaxsurv._engine.tracing import TracedLife, size_in_bytes
 from jaxsurv._engine.work import CALL_SECONDS, SUMS, Block, BlockLimits, Record, Report, Work
-from jaxsurv._life.life import blank
+from jaxsurv._life.life import Setting, blank
 
 _MULTIPLE = 32  # lives, which fill the lanes of any CPU
 _MOST_LIVES = 4096  # of one setting in a block
@@ -23,13 +24,34 @@ _MOST_STEPS = 2**25  # in a block of several settings, so that checkpoints stay 
 _MOST_BYTES = 2**26  # of a block's settings, and of its record
 
 
+def facts_about(settings: Sequence[Setting]) -> Facts:
+    """Look at all the settings that a kernel will be given.
+
+    An array that holds only numbers of states needs no clamping when it is used as an index. A
+    world's number that is 0, such as the chance of a slip, may leave code unused.
+    """
+    states, in_worlds = states_of(settings[0]), len(jax.tree.leaves(settings[0].env))
+    limits: list[Range | None] = []
+    is_shared = []
+    for position, leaves in enumerate(zip(*map(jax.tree.leaves, settings), strict=True)):
+        first, distinct = leaves[0], {id(leaf): leaf for leaf in leaves}.values()
+        values, holds = map(np.asarray, distinct), None
+        if first.ndim and first.size and first.dtype == np.int32 and states:
+            holds = states if all(Range(x.min(), x.max()).within(states) for x in values) else None
+        elif position < in_worlds and not first.ndim and first.dtype == np.float32:
+            holds = None if any(values) else Range(0, 0)
+        limits.append(holds)
+        is_shared.append(first.ndim > 0 and len(distinct) == 1)
+    return Facts(tuple(limits), tuple(is_shared))
+
+
 class KernelBackend:
     """Raises `UnsupportedError` if the life has no scalar form."""
 
     name = "kernel"
 
-    def __init__(self, life: TracedLife, holds_states: Sequence[bool], device: Any) -> None:
-        self.life, self._device, self._loop = life, device, KernelLoop(life, holds_states)
+    def __init__(self, life: TracedLife, facts: Facts, device: Any, trace: bool) -> None:
+        self.life, self._device, self._loop = life, device, KernelLoop(life, facts, trace)
         if any(buffer.size >= 2**31 for buffer in self._loop.settings):
             raise UnsupportedError("an array of 2^31 numbers or more")
         self.program = build(self._loop.write)
@@ -73,7 +95,7 @@ class KernelBackend:
             work.stride,
             len(work.times),
         )
-        given[[Given.TRACE, Given.LOCKSTEP]] = work.trace, self._loop.branches_on_time
+        given[Given.LOCKSTEP] = self._loop.branches_on_time
         memory = self.kernel.start(
             self._inputs(work, block) | self._outputs(work, total, groups, sharing), groups
         )

@@ -5,12 +5,15 @@ its lanes one by one, and then steps them all through a chunk of time. A lane wh
 takes the next, so lanes differ in their time and their setting.
 """
 
+import contextlib
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array as Leaf
+from jax.tree_util import keystr
 
 from jaxsurv._compiler import arrays
 from jaxsurv._compiler.arrays import Array
@@ -22,7 +25,7 @@ from jaxsurv._compiler.scalars import BOOL, INT32, Scalar, clip, constant, minim
 from jaxsurv._compiler.walker import walk, without_dead_code
 from jaxsurv._engine.tracing import TracedLife, equations_in, ledger_columns
 from jaxsurv._engine.work import SUMS, curve_terms
-from jaxsurv._life.life import Life, Status
+from jaxsurv._life.life import Life, Setting, Status
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _CHUNK = 16  # the most steps in a round
@@ -39,8 +42,7 @@ class Given(IntEnum):
     HORIZON = 5
     STRIDE = 6
     TIMES = 7
-    TRACE = 8
-    LOCKSTEP = 9  # whether lanes take new lives only all together
+    LOCKSTEP = 8  # whether lanes take new lives only all together
 
 
 class Count(IntEnum):
@@ -52,6 +54,13 @@ class Count(IntEnum):
     CHUNK = 3
 
 
+class Facts(NamedTuple):
+    """What the compiler may assume of each leaf of a setting."""
+
+    limits: tuple[Range | None, ...]
+    is_shared: tuple[bool, ...]  # by all settings, so that it has only one row
+
+
 def _buffer(name: str, kind: Kind, leaf: Leaf, limits: Range | None = None) -> Buffer:
     try:
         return Buffer(name, kind, storage_dtype(leaf.dtype), leaf.size, limits)
@@ -59,45 +68,37 @@ def _buffer(name: str, kind: Kind, leaf: Leaf, limits: Range | None = None) -> B
         raise UnsupportedError(f"{error} in {name}") from None
 
 
+def states_of(setting: Setting) -> Range | None:
+    return Range(0, setting.env.n_states - 1) if setting.env.n_states else None
+
+
+def _buffers(name: str, kind: Kind, tree: object, limits: Sequence[Range | None]) -> list[Buffer]:
+    leaves = enumerate(zip(jax.tree.leaves_with_path(tree), limits, strict=True))
+    return [_buffer(f"{name}{keystr(path)} ({i})", kind, x, own) for i, ((path, x), own) in leaves]
+
+
 class KernelLoop:
-    """Declares the kernel's buffers, and writes its program.
+    """Declares the kernel's buffers, and writes its program."""
 
-    Args:
-        holds_states: For each leaf of a setting, whether it has only numbers of states. Indexing
-            with those needs no clamping.
-    """
-
-    def __init__(self, life: TracedLife, holds_states: Sequence[bool]) -> None:
+    def __init__(self, life: TracedLife, facts: Facts, trace: bool) -> None:
         self.traced, self.branches_on_time = life, False
         self._birth, self._step, self._report = (
             without_dead_code(part.jaxpr) for part in (life.birth, life.step, life.report)
         )
-        states = Range(0, life.setting.env.n_states - 1) if life.setting.env.n_states else None
-        self.settings = [
-            _buffer(
-                f"setting{jax.tree_util.keystr(path)} ({i})",
-                Kind.INPUT,
-                x,
-                states if holds else None,
-            )
-            for i, ((path, x), holds) in enumerate(
-                zip(jax.tree.leaves_with_path(life.setting), holds_states, strict=True)
-            )
-        ]
-        self._state = [
-            _buffer(
-                f"life{jax.tree_util.keystr(path)} ({i})",
-                Kind.PRIVATE,
-                x,
-                states if _may_be_state(path, x) else None,
-            )
-            for i, (path, x) in enumerate(jax.tree.leaves_with_path(life.state))
-        ]
+        self.settings = _buffers("setting", Kind.INPUT, life.setting, facts.limits)
+        self._is_shared = facts.is_shared
+        guesses = tuple(
+            states_of(life.setting) if _may_be_state(*leaf) else None
+            for leaf in jax.tree.leaves_with_path(life.state)
+        )
+        self._state = _buffers("life", Kind.PRIVATE, life.state, guesses)
         self.columns = ledger_columns(life.state.ledger) | life.recorded
         self._results = {
             name: _buffer(name, Kind.OUTPUT, x) for name, x in (self.columns | life.row).items()
         }
-        self._row = {name: _buffer(f"last {name}", Kind.PRIVATE, x) for name, x in life.row.items()}
+        self._row = {
+            name: _buffer(f"last {name}", Kind.PRIVATE, x) for name, x in life.row.items() if trace
+        }
         self._rows = Buffer(
             "rows", Kind.INPUT, INT32, len(self.settings)
         )  # of each setting's leaves
@@ -145,13 +146,14 @@ class KernelLoop:
         return self._count(Count.STARTED) * groups + current().group.astype(INT64)
 
     def _setting(self) -> list[Array]:
-        shapes = [leaf.shape for leaf in jax.tree.leaves(self.traced.setting)]
-        return [
-            arrays.read(own, shape)
-            if arrays.is_loose(given.size)
-            else arrays.read(given, shape, own.load())
-            for given, own, shape in zip(self.settings, self._own, shapes, strict=True)
-        ]
+        setting = []
+        for i, leaf in enumerate(jax.tree.leaves(self.traced.setting)):
+            if arrays.is_loose(leaf.size):
+                setting.append(arrays.read(self._own[i], leaf.shape))
+            else:
+                row = None if self._is_shared[i] else self._own[i].load()
+                setting.append(arrays.read(self.settings[i], leaf.shape, row))
+        return setting
 
     def _life(self) -> Life:
         leaves, structure = jax.tree.flatten(self.traced.state)
@@ -166,18 +168,19 @@ class KernelLoop:
         """Record what is due in one lane, and give it a new life if it has none."""
         horizon, time = self._given.load(Given.HORIZON), self._time.load()
         with when(self._busy.load()):
-            with when(self._given.load(Given.TRACE).ne(0)):
+            if self._row:
                 self._record_step(time)
             with when(time.eq(self._due.load()) & self._is_alive()):
                 self._add_to_curves(time)
             with when(time.eq(horizon) | ~self._is_alive()):
                 self._finish()
                 self._set(Count.DONE, self._count(Count.DONE) + (horizon - time).astype(INT64))
-        with when(~self._busy.load()), when(
-            may_start & (self._next_life() < self._given.load(Given.TOTAL).astype(INT64))
+        with (
+            when(~self._busy.load()),
+            when(may_start & (self._next_life() < self._given.load(Given.TOTAL).astype(INT64))),
         ):
             self._start(self._next_life())
-        left = select(self._given.load(Given.TRACE).ne(0), 1, self._due.load() - self._time.load())
+        left = constant(1) if self._row else self._due.load() - self._time.load()
         left = select(self._busy.load(), left, _CHUNK).astype(INT64)
         self._set(Count.CHUNK, minimum(self._count(Count.CHUNK), left))
 
@@ -205,28 +208,29 @@ class KernelLoop:
         self._set(Count.BUSY, self._count(Count.BUSY) + 1)
 
     def _take_steps(self, count: Scalar) -> None:
-        setting, start, words = self._setting(), self._time.load(), self._life().words
-        for leaf in setting:
-            if isinstance(leaf, arrays.Table):
-                leaf.version.owner = None
+        setting, start, before = self._setting(), self._time.load(), jax.tree.leaves(self._life())
+        inputs, outputs = self._step.jaxpr.invars[len(setting) :], self._step.jaxpr.outvars
+        changing = [i for i in range(len(before)) if inputs[i] is not outputs[i]]
         # An ended life steps on unseen, which is cheapest, unless it will be read or could loop.
         names = {equation.primitive.name for equation in equations_in(self._step)}
         is_masked = bool(self.traced.recorded or names & {"while", "cond", "random_gamma"})
-        with repeat(count, works_ahead=True) as turn:
-            takes_part = self._busy.load() & self._is_alive() if is_masked else constant(True, BOOL)
-            with current().inside("usually", takes_part) as step:
-                life = jax.tree.leaves(self._life()._replace(words=words))
+        with repeat(count, restarts=start.eq(0)) as turn:
+            with self._while_alive() if is_masked else contextlib.nullcontext():
+                now = jax.tree.leaves(self._life())
+                life = [now[i] if i in changing else x for i, x in enumerate(before)]
                 results = walk(self._step, [*setting, *life, arrays.of(start + turn)])
-                with when(self._given.load(Given.TRACE).ne(0)):
-                    for buffer, value in zip(self._row.values(), results[len(life) :], strict=True):
-                        arrays.fill(buffer, value)
-                arrays.assign(self._state[1:], results[1 : len(life)])
+                for buffer, value in zip(self._row.values(), results[len(life) :], strict=False):
+                    arrays.fill(buffer, value)
+                arrays.assign([self._state[i] for i in changing], [results[i] for i in changing])
         self._time.store(start + count)
         self.branches_on_time = any(
             self._depends_on_time_alone(x.condition)
-            for x, _ in step.walk()
+            for x, _ in current().region.walk()
             if isinstance(x, Region) and x.kind == "when" and x.condition is not None
         )
+
+    def _while_alive(self) -> contextlib.AbstractContextManager[Region]:
+        return current().inside("usually", self._busy.load() & self._is_alive())
 
     def _depends_on_time_alone(self, condition: Scalar) -> bool:
         seen, waiting = {condition}, [condition]

@@ -2,18 +2,23 @@
 
 import functools
 import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.stages import Traced
+from jax.tree_util import PyTreeDef
 
-from jaxsurv._core.built_in import jit_for
+from jaxsurv._core.built_in import is_built_in
 from jaxsurv._engine.fingerprint import fingerprint
+from jaxsurv._engine.jax_options import JaxOptions
 from jaxsurv._life.life import Ledger, Life, Setting, Step, advance, begin, reports
 from jaxsurv._life.streams import life_key
+
+Form = tuple[PyTreeDef, tuple[tuple[tuple[int, ...], np.dtype], ...]]  # a setting, less its numbers
 
 _MOST_BYTES = 2**31
 _INTEGER, _SEED = ShapeDtypeStruct((), np.int32), ShapeDtypeStruct((2,), np.uint32)
@@ -59,21 +64,9 @@ class TracedLife:
 
     setting: Setting  # with shapes in the place of arrays, as in `state`, `row` and `recorded`
     tables: bool
-    birth: jax.stages.Traced  # of a setting, the seed and the life's number
-    step: jax.stages.Traced  # of a setting, a life and the time
-    report: jax.stages.Traced  # of a setting and a life
-
-    @classmethod
-    def of(cls, setting: Setting, tables: bool) -> "TracedLife":
-        birth = jit_for(setting, born).trace(setting, _SEED, _INTEGER)  # type: ignore[attr-defined]
-        if (size := size_in_bytes(life := birth.out_info)) > _MOST_BYTES:
-            raise ValueError(
-                f"the agent and world of one life take {size:,} bytes, "
-                f"and may take at most {_MOST_BYTES:,}"
-            )
-        step = jit_for(setting, advance).trace(setting, life, _INTEGER)  # type: ignore[attr-defined]
-        report = jit_for(setting, reports, static_argnums=2).trace(setting, life, tables)  # type: ignore[attr-defined]
-        return cls(setting, tables, birth, step, report)
+    birth: Traced  # of a setting, the seed and the life's number
+    step: Traced  # of a setting, a life and the time
+    report: Traced  # of a setting and a life
 
     @functools.cached_property
     def state(self) -> Life:
@@ -105,3 +98,33 @@ class TracedLife:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TracedLife) and self._key == other._key
+
+
+def form_of(setting: Setting) -> Form:
+    leaves, structure = jax.tree.flatten(setting)
+    return structure, tuple([(leaf.shape, leaf.dtype) for leaf in leaves])
+
+
+def traced(setting: Setting, tables: bool, options: JaxOptions) -> TracedLife:
+    """Trace a setting's code. A user's is traced at each call, as it may have changed."""
+    trace = _traced_once if is_built_in(setting) else _trace
+    return trace(form_of(setting), tables, options)
+
+
+def _trace(form: Form, tables: bool, options: JaxOptions) -> TracedLife:
+    setting = form[0].unflatten(ShapeDtypeStruct(*leaf) for leaf in form[1])
+
+    def anew(function: Callable[..., object], *arguments: object, **fixed: bool) -> Traced:
+        return jax.jit(functools.partial(function, **fixed)).trace(setting, *arguments)
+
+    birth = anew(born, _SEED, _INTEGER)
+    if (size := size_in_bytes(life := birth.out_info)) > _MOST_BYTES:
+        raise ValueError(
+            f"the agent and world of one life take {size:,} bytes, "
+            f"and may take at most {_MOST_BYTES:,}"
+        )
+    step, report = anew(advance, life, _INTEGER), anew(reports, life, tables=tables)
+    return TracedLife(setting, tables, birth, step, report)
+
+
+_traced_once = functools.lru_cache(maxsize=64)(_trace)

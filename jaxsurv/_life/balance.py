@@ -60,4 +60,4 @@ def is_spent(budget: Array, rounding: Array, opening: Array, last_reward: Array)
     A hundred costs of 0.7 are 69.9999988 in float32, and still have to use up a budget of 70. But
     errors may have cancelled, so a quarter of the last cost or of the opening budget is never one.
     """
-    return budget <= jnp.minimum(rounding, jnp.minimum(-last_reward, opening) / 4)
+    return (budget <= rounding) & (budget <= last_reward / -4) & (budget <= opening / 4)

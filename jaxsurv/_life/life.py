@@ -144,7 +144,7 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
         return stream_key(life.words, stream, time)
 
     def if_alive(new: Any, old: Any) -> Any:
-        return jax.tree.map(lambda new, old: jnp.where(alive, new, old), new, old)
+        return jax.tree.map(lambda x, y: y if x is y else jnp.where(alive, x, y), new, old)
 
     now = Situation(life.observation, jnp.where(setting.mortal, ledger.budget, jnp.inf), time)
     agent, action = contracts.act(setting.agent, key(Stream.ACT), life.agent, now)

@@ -44,7 +44,7 @@ class Results:
     def __init__(self, study: Study, work: Work, backends: Collection[str]) -> None:
         self._study, self._work, self._backends = study, work, backends
         self._columns: dict[str, np.ndarray] = {}
-        self._measured: dict[int, list[str]] = {}
+        self._measured: dict[int, tuple[str, ...]] = {}
         self._curves = Curves(work)
 
     def add(self, block: Block, record: Record) -> None:
@@ -52,7 +52,8 @@ class Results:
         for name, values in record.items():
             if name != "sums":
                 self._column(name, values)[settings, lives, *map(slice, values.shape[2:])] = values
-        self._measured |= dict.fromkeys(settings, [x for x in record if x.startswith("measure_")])
+        measures = tuple(name for name in record if name.startswith("measure_"))
+        self._measured |= dict.fromkeys(settings, measures)
         self._curves.add(settings, record["sums"])
 
     def _column(self, name: str, values: np.ndarray) -> np.ndarray:

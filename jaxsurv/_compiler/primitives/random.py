@@ -73,10 +73,8 @@ def fold_in(call: Call, keys: Array, data: Array) -> Array:
 @rule("random_bits")
 def bits(call: Call, keys: Array) -> list[Array]:
     streams, width = len(call.results), call.params["bit_width"]
-    if (
-        call.params.get("order") is not None
-        or ((streams, width) > (1, 64)
-        and (streams, width) != (2, 32))
+    if call.params.get("order") is not None or (
+        (streams, width) > (1, 64) and (streams, width) != (2, 32)
     ):
         raise UnsupportedError(f"{streams} streams of {width} random bits")
 

@@ -75,7 +75,8 @@ def _extreme(name: str, count: int, term: Callable[[Scalar], Scalar]) -> Scalar:
     nans = [apply("either_nan", *pair, dtype=BOOL) for pair in pairs]
     while len(values) > 1:
         values = [*values[2:], select(better(values[0], values[1]), values[0], values[1])]
-    return select(functools.reduce(operator.or_, nans), math.nan, values[0])
+    bits = values[0].view(f"i{values[0].dtype.itemsize}")  # which are a NaN if all are set
+    return select(functools.reduce(operator.or_, nans), -1, bits).view(values[0].dtype)
 
 
 @rule("argmax", "argmin")
