@@ -91,3 +91,45 @@ def outcome(draw: Array, cumulative: Array, row: tuple[Array, ...] = ()) -> Arra
         index = jnp.where(draw >= cumulative[(*row, index + half - 1)], index + half, index)
         remaining -= half
     return index
+
+
+def gamma(key: Array, shape: ArrayLike) -> Array:
+    """Return a gamma variate of scale 1 for each of some shape parameters, which are above 0."""
+    return jnp.exp(_log_gamma(key, jnp.asarray(shape, jnp.float32)))
+
+
+def beta(key: Array, a: ArrayLike, b: ArrayLike) -> Array:
+    """Return a beta variate for each pair of parameters, as X / (X + Y) of two gamma variates."""
+    x, y = _log_gamma(key, jnp.stack(jnp.broadcast_arrays(a, b)).astype(jnp.float32))
+    return jax.nn.sigmoid(x - y)
+
+
+def _log_gamma(key: Array, shape: Array) -> Array:
+    """Marsaglia and Tsang's (2000) method, in logarithms, as a small shape gives tiny variates.
+
+    A try takes one block of Threefry, and over 95% are accepted. Below a shape of 1, the variate
+    for the shape plus 1 is multiplied by U^(1 / shape). An invalid shape gives NaN.
+    """
+    words = threefry.Key(*bits(key, (2,)))
+    d = jnp.where(shape < 1, shape + 1, shape) - 1 / 3
+    places = jnp.arange(shape.size, dtype=jnp.uint32).reshape(shape.shape)
+
+    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        first, found = carry
+        for_normal, for_test = threefry.block(
+            threefry.Key(*jnp.broadcast_arrays(*words, places)[:2]), first + places
+        )
+        x, log_u = normal(for_normal), jnp.log(uniform(for_test) + 2.0**-32)
+        y = x * lax.rsqrt(9 * d)
+        log_v = 3 * jnp.log1p(y)
+        log_ratio = x * x / 2 + d * (log_v - y * (3 + y * (3 + y)))
+        # Given acceptance, log_u - log_ratio is again the logarithm of a uniform.
+        boost = jnp.where(shape < 1, (log_u - log_ratio) / shape, 0)
+        accepted = (found == jnp.inf) & (log_u < log_ratio)
+        return first + jnp.uint32(shape.size), jnp.where(accepted, log_v + boost, found)
+
+    pending = jnp.where((shape > 0) & (shape < jnp.inf), jnp.inf, jnp.nan).astype(jnp.float32)
+    _, found = lax.while_loop(
+        lambda carry: (carry[1] == jnp.inf).any(), attempt, (jnp.uint32(0), pending)
+    )
+    return jnp.log(d) + found

@@ -8,6 +8,7 @@ and new versions can both be read without a copy.
 import functools
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,7 +24,7 @@ Index = tuple[Scalar, ...]
 Element = Callable[[Index], Scalar]
 
 _LOOSE = 8  # elements up to which choosing among scalars is faster than an address in each lane
-_NEIGHBOURS = 8  # elements that a copying loop moves in one turn
+_SHORT = 6  # lazy operations in a chain, up to which a loop's turn takes several elements
 _DEEPEST = 40  # lazy operations in a chain, which Python follows by recursion
 
 
@@ -33,11 +34,13 @@ class Array:
     Attributes:
         depth: The longest chain of lazy operations behind it; 0 if it is cheap to read.
         fill: The scalar that it holds everywhere, if it is known to have one.
+        reads: The buffers that its elements load, each with whether only at their own position.
     """
 
     def __init__(self, shape: Shape, dtype: np.dtype, element: Element, depth: int = 0) -> None:
         self.shape, self.dtype, self.size, self.depth = shape, dtype, math.prod(shape), depth
         self.fill: Scalar | None = None
+        self.reads: dict[Buffer, bool] = {}
         self.element, self.region = element, current().region
         self._known: dict[tuple[Region, Index], Scalar] = {}
 
@@ -73,6 +76,7 @@ class Table(Array):
     def __init__(self, shape: Shape, version: Version, writes: tuple[Write, ...] = ()) -> None:
         super().__init__(shape, version.buffer.dtype, lambda at: self.read(flatten(at, shape)))
         self.version, self.writes, self.buffer = version, writes, version.buffer
+        self.reads = {self.buffer: True}
 
     def check_current(self) -> None:
         """If an update in place has destroyed this version, start again and copy it there."""
@@ -137,12 +141,21 @@ def of(scalar: Scalar) -> Array:
     return Array((), scalar.dtype, lambda _: scalar)
 
 
-def computed(shape: Shape, dtype: np.dtype, element: Element, depth: int) -> Array:
-    """Return an array whose elements are worked out now if they are few, and else when read."""
+def computed(
+    shape: Shape, dtype: np.dtype, element: Element, sources: Sequence[Array], aligned: bool = False
+) -> Array:
+    """Return an array whose elements are worked out now if they are few, and else when read.
+
+    It is `aligned` if an element reads the sources of the same shape only at its own index.
+    """
     if math.prod(shape) <= current().unrolled:
         return loose([element(index) for index in indices(shape)], shape, dtype)
-    array = Array(shape, dtype, element, depth)
-    return copied(array) if depth > _DEEPEST else array
+    array = Array(shape, dtype, element, 1 + max((x.depth for x in sources), default=0))
+    for source in sources:
+        for buffer, in_place in source.reads.items():
+            in_place = in_place and aligned and source.shape == shape
+            array.reads[buffer] = array.reads.get(buffer, True) and in_place
+    return copied(array) if array.depth > _DEEPEST else array
 
 
 def is_loose(size: int) -> bool:
@@ -195,14 +208,24 @@ def for_each(shape: Shape, body: Callable[[list[Index]], None], together: int = 
 
 def fill(buffer: Buffer, array: Array, row: Scalar | None = None, start: Operand = 0) -> None:
     """Store an array that does not read the buffer."""
+    _fill_together({buffer: array}, row, start)
+
+
+def _fill_together(
+    arrays: dict[Buffer, Array], row: Scalar | None = None, start: Operand = 0
+) -> None:
+    """Store arrays of one shape in one loop. Each position is read in all before it is written."""
+    shape, depth = max((array.shape, array.depth) for array in arrays.values())
 
     def move(group: list[Index]) -> None:
-        for index, value in [(index, array.at(index)) for index in group]:
-            base, offset = split_offset(flatten(index, array.shape))
+        values = [(buffer, at, array.at(at)) for buffer, array in arrays.items() for at in group]
+        for buffer, index, value in values:
+            base, offset = split_offset(flatten(index, shape))
             buffer.store(value, base + start + offset, row)
 
-    together = _NEIGHBOURS if array.depth <= 1 else 1
-    for_each(array.shape, move, array.size if is_loose(array.size) else together)
+    is_short = depth <= _SHORT and current().unrolled > _LOOSE
+    together = _LOOSE if depth <= 1 or is_loose(math.prod(shape)) else 4 if is_short else 1
+    for_each(shape, move, together)
 
 
 def buffer_for(array: Array) -> Buffer:
@@ -224,7 +247,7 @@ def evaluated(array: Array) -> Array:
     result = copied(array)
     if array.region is current().region and isinstance(result, Table):
         result.version.owner = None
-        array.element, array.depth = result.element, 0
+        array.element, array.depth, array.reads = result.element, 0, result.reads
     return result
 
 
@@ -247,19 +270,23 @@ def taken(array: Array, place: Hashable) -> Buffer:
 
 def assign(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
     """Store arrays as if all at once. They may read the buffers that they replace."""
-    stores: list[Callable[[], None]] = []
+    writes: list[tuple[Buffer, Scalar | int, Scalar]] = []
+    by_shape: dict[Shape, dict[Buffer, Array]] = defaultdict(dict)
+    shapes = {buffer: array.shape for buffer, array in zip(buffers, arrays, strict=True)}
     for buffer, array in zip(buffers, arrays, strict=True):
         if isinstance(array, Table) and array.buffer is buffer:
             array.check_current()
-            stores += [functools.partial(buffer.store, x, at) for at, x in array.writes]
+            writes += [(buffer, *write) for write in array.writes]
         elif is_loose(array.size):
-            values = enumerate(array.elements())
-            stores += [functools.partial(buffer.store, x, at) for at, x in values]
+            writes += [(buffer, *element) for element in enumerate(array.elements())]
         else:
-            is_safe = isinstance(array, Table) and array.buffer not in buffers
-            stores.append(functools.partial(fill, buffer, array if is_safe else copied(array)))
-    for store in stores:
-        store()
+            clashes = [x for x in array.reads if x in shapes]
+            is_safe = all(array.reads[x] and shapes[x] == array.shape for x in clashes)
+            by_shape[array.shape][buffer] = array if is_safe else copied(array)
+    for group in by_shape.values():
+        _fill_together(group)
+    for buffer, position, value in writes:
+        buffer.store(value, position)
 
 
 def fold(

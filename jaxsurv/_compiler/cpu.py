@@ -2,14 +2,15 @@
 
 import ctypes
 import functools
+import itertools
+import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxsurv._compiler.instructions import UnsupportedError
 from jaxsurv._compiler.llvm_ir import Writer
 from jaxsurv._compiler.llvm_memory import Memory
 from jaxsurv._compiler.program import Load, Program, Region, Statement, Store
@@ -18,6 +19,7 @@ from jaxsurv._compiler.scalars import Scalar
 _LANES = {4: 16, 8: 16, 16: 32}  # by the width of a vector: as many as the registers allow
 _MOST_SCRATCH = 2**28  # bytes for all lanes, unless one alone needs more
 _ALIGNMENT = 64
+_HAS_JITLINK = sys.platform != "win32"  # LLVM's newer linker, which keeps constants near the code
 
 # XLA flushes denormal numbers to zero, and they are slow. Each entry has the IR that reads the
 # control register into %old, that sets its bits for flushing, and that restores it.
@@ -43,7 +45,7 @@ _FLUSH_DENORMALS = {
         declare void @llvm.aarch64.set.fpcr(i64)""",
     ),
 }
-_compiling = threading.Lock()
+_library_numbers = itertools.count()
 
 
 class Target(NamedTuple):
@@ -63,9 +65,8 @@ class Target(NamedTuple):
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(
-            self.cpu, self.features, opt=2, reloc="pic", codemodel="small", jit=True
-        )
+        model = "small" if _HAS_JITLINK else "large"  # which takes a twentieth more time
+        return target.create_target_machine(self.cpu, self.features, 2, "pic", model, jit=True)
 
 
 @functools.cache
@@ -88,10 +89,8 @@ class CpuKernel:
         self._memory = Memory(self._writer, program.kernel)
         self._writer.known[program.group] = "0"
         self._write(program.kernel.body)
-        if missing := [x for x in sorted(self._writer.library_calls) if not _is_linked(x)]:
-            raise UnsupportedError(
-                f"the function {missing[0]}, which this system's C library lacks"
-            )
+        self._library: llvm.ResourceTracker | None = None
+        self._compiling = threading.Lock()
 
     def _write(self, statements: Sequence[Statement]) -> None:
         writer = self._writer
@@ -127,34 +126,31 @@ class CpuKernel:
         body = [*writer.entry, before, *writer.lines, after, "ret void"]
         return "\n".join([declarations, *sorted(writer.declarations), head, *body, "}"])
 
-    def optimized(self) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
-        machine, module = (
-            self._target.machine(),
-            llvm.parse_assembly(self.llvm_ir, llvm.create_context()),
-        )
+    def optimized(self) -> llvm.ModuleRef:
+        """Little is left to do, as the scalar form is simplified and its order is deliberate."""
+        machine = self._target.machine()
+        module = llvm.parse_assembly(self.llvm_ir, llvm.create_context())
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return module, machine
+        return module
 
-    @functools.cached_property
-    def _engine(self) -> llvm.ExecutionEngine:
-        engine = llvm.create_mcjit_compiler(*self.optimized(), use_lmm=True)
-        engine.finalize_object()
-        return engine
-
-    def compile(self) -> None:
-        with _compiling:
-            signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-            self._function = signature(self._engine.get_function_address("kernel"))
+    def compiled(self) -> Callable[[object, int], None]:
+        with self._compiling:
+            if self._library is None:
+                code = self._target.machine().emit_object(self.optimized())
+                library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+                name = f"kernel{next(_library_numbers)}"
+                self._library = library.export_symbol("kernel").link(_linker(), name)
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(self._library["kernel"])
 
     def start(self, arguments: Mapping[str, np.ndarray], groups: int) -> dict[str, np.ndarray]:
         """Return the memory for a run: its arguments, and its lanes' private buffers as zeros."""
         assert groups == 1
-        self.compile()
+        self.compiled()
         scratch = np.zeros(self._memory.scratch_bytes + _ALIGNMENT, np.uint8)
         scratch = scratch[-scratch.ctypes.data % _ALIGNMENT :]
         return {**arguments, **self._constants, "scratch": scratch}
@@ -168,10 +164,10 @@ class CpuKernel:
             assert array.flags.c_contiguous, buffer.name
             assert array.size >= buffer.size, buffer.name
             pointers.append(array.ctypes.data)
-        self._function((ctypes.c_void_p * len(pointers))(*pointers), memory["scratch"].ctypes.data)
+        self.compiled()((ctypes.c_void_p * len(pointers))(*pointers), memory["scratch"].ctypes.data)
         return memory
 
 
-def _is_linked(function: str) -> bool:
-    llvm.load_library_permanently("")
-    return llvm.address_of_symbol(function) is not None
+@functools.cache
+def _linker() -> llvm.LLJIT:
+    return llvm.create_lljit_compiler(host().machine(), use_jit_link=_HAS_JITLINK)

@@ -48,7 +48,6 @@ class Writer:
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: set[str] = set()
-        self.library_calls: set[str] = set()
         self.known: ChainMap[object, Value] = ChainMap()  # in this region and those around it
         self.mask: Value | None = None  # the lanes that take part, unless all do
         self._numbers = itertools.count()
@@ -117,7 +116,6 @@ class Writer:
             return self.joined([self._apply(operation, dtype, dtypes, x, 0) for x in lanes], dtype)
         if name.startswith("libm."):
             function = name.removeprefix("libm.") + ("f" if dtype.itemsize == 4 else "")
-            self.library_calls.add(function)
             return self.call(function, result, *typed)
         if name.startswith("llvm."):
             element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else element_type(dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from jax.extend.core import JaxprEqn
 
 from jaxsurv._compiler import arrays
-from jaxsurv._compiler.arrays import Array, Element
+from jaxsurv._compiler.arrays import Array, Element, Shape
 from jaxsurv._compiler.instructions import UnsupportedError
 
 KEY = np.dtype(np.uint64)  # a random key's two words
@@ -31,12 +31,12 @@ class Call:
         self.results: list[Any] = [variable.aval for variable in equation.outvars]
         self.shape: tuple[int, ...] = self.results[0].shape
         self.dtype = [storage_dtype(result.dtype) for result in self.results][0]  # noqa: RUF015
-        self._depth = max((operand.depth for operand in operands), default=0)
+        self._operands = operands
 
-    def result(self, element: Element, shape: tuple[int, ...] | None = None) -> Array:
-        """Return the result that has this element at each index."""
+    def result(self, element: Element, shape: Shape | None = None, aligned: bool = False) -> Array:
+        """Return the result that has this element at each index. See `arrays.computed`."""
         shape = self.shape if shape is None else shape
-        return arrays.computed(shape, self.dtype, element, self._depth + 1)
+        return arrays.computed(shape, self.dtype, element, self._operands, aligned)
 
 
 Rule = TypeVar("Rule", bound=Callable[..., Array | list[Array]])

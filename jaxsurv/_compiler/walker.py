@@ -72,7 +72,9 @@ def mapped(call: Call, function: Callable[..., Scalar], *operands: Array) -> Arr
         lengths = zip(index, operand.shape, strict=False)
         return operand.at(tuple(i if length > 1 else constant(0) for i, length in lengths))
 
-    return call.result(lambda index: function(*(element_of(x, index) for x in operands)))
+    return call.result(
+        lambda index: function(*(element_of(x, index) for x in operands)), aligned=True
+    )
 
 
 @functools.cache

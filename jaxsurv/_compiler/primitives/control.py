@@ -97,7 +97,7 @@ def scan(call: Call, *operands: Array) -> list[Array]:
 
     def turn(i: Scalar) -> None:
         def row_of(x: Array) -> Array:
-            return arrays.computed(x.shape[1:], x.dtype, lambda at: x.at((i, *at)), x.depth + 1)
+            return arrays.computed(x.shape[1:], x.dtype, lambda at: x.at((i, *at)), [x])
 
         rows = map(row_of, operands[shared + carried :])
         results = walker.walk(body, [*operands[:shared], *_read_all(call, buffers), *rows])

@@ -130,7 +130,7 @@ def _written(x: Array, index: Index, value: Scalar) -> Array:
     def element(at: Index) -> Scalar:
         return select(arrays.same(position, flatten(at, x.shape)), value, x.at(at))
 
-    return arrays.computed(x.shape, x.dtype, element, x.depth + 1)
+    return arrays.computed(x.shape, x.dtype, element, [x], aligned=True)
 
 
 @rule("select_n")
