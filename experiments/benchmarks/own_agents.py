@@ -17,17 +17,17 @@ from experiments.benchmarks.timing import machine, rates
 
 GRID, ARMS = js.envs.SurvivalGrid(), js.envs.Tabular.bernoulli_bandit(np.linspace(0.3, 0.7, 10))
 CASES = {  # with the number of lives, and the horizon
-    "Q(lambda)": (GRID, own.Traces(), 256, 2000),
-    "Dyna": (GRID, own.Dyna(), 256, 2000),
-    "a cond on the time": (GRID, own.Forgetting(), 256, 2000),
-    "DQN": (GRID, own.DQN(), 32, 400),
-    "DQN, 256 lives": (GRID, own.DQN(), 256, 100),
-    "DQN, 4 lives": (GRID, own.DQN(), 4, 1000),
-    "DQN, every 8th step": (GRID, own.DQN(period=8), 64, 1000),
+    "Q(lambda)": (GRID, own.Traces(), 256, 10_000),
+    "Dyna": (GRID, own.Dyna(), 256, 10_000),
+    "a cond on the time": (GRID, own.Forgetting(), 256, 20_000),
+    "DQN": (GRID, own.DQN(), 32, 2000),
+    "DQN, 256 lives": (GRID, own.DQN(), 256, 200),
+    "DQN, 4 lives": (GRID, own.DQN(), 4, 10_000),
+    "DQN, every 8th step": (GRID, own.DQN(period=8), 64, 4000),
     "DQN, 256 units": (GRID, own.DQN(256, period=4), 16, 400),
-    "UCB1": (ARMS, own.UCB1(), 512, 2000),
-    "Thompson": (ARMS, own.Thompson(), 512, 500),
-    "Thompson, jax.random.beta": (ARMS, own.Thompson(random.beta), 512, 100),
+    "UCB1": (ARMS, own.UCB1(), 512, 20_000),
+    "Thompson": (ARMS, own.Thompson(), 512, 2000),
+    "Thompson, jax.random.beta": (ARMS, own.Thompson(random.beta), 512, 500),
 }
 
 

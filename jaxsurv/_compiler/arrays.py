@@ -126,7 +126,7 @@ def loose(scalars: Sequence[Scalar], shape: Shape, dtype: np.dtype) -> Array:
     def element(index: Index, axis: int = 0, start: int = 0) -> Scalar:
         if axis == len(shape):
             return scalars[start]
-        low, high = (min(max(end, 0), shape[axis] - 1) for end in index[axis].range)
+        low, high = (min(max(int(end), 0), shape[axis] - 1) for end in index[axis].range)
         value = element(index, axis + 1, start * shape[axis] + low)
         for i in range(low + 1, high + 1):
             value = select(

@@ -155,7 +155,7 @@ class CpuKernel:
         scratch = scratch[-scratch.ctypes.data % _ALIGNMENT :]
         return {**arguments, **self._constants, "scratch": scratch}
 
-    def __call__(self, memory: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def __call__(self, memory: dict[str, np.ndarray], groups: int) -> dict[str, np.ndarray]:
         """Run the program once, in place. Other Python threads go on meanwhile."""
         pointers = []
         for buffer in self._memory.arguments:

@@ -185,7 +185,8 @@ class Writer:
         keep(self.mask or "true")
         self.lines.append(f"store i32 0, ptr {turn}")
         self._branch("true", inside, inside, inside)
-        self.known[counter] = now = self.emit(f"load i32, ptr {turn}")
+        # Frozen, or LLVM spends most of its time on rewriting the addresses of nested loops.
+        self.known[counter] = now = self.emit(f"freeze i32 {self.emit(f'load i32, ptr {turn}')}")
         self.mask = [self.emit(f"load {type_}, ptr {at}") for at in masks] or self.mask
         yield
         following = self.emit(f"add i32 {now}, 1")

@@ -116,7 +116,7 @@ class Memory:
 
     def _together(self, address: Address, count: int) -> list[int]:
         """Cut some neighbours into the runs that a lane moves at once."""
-        buffer, sizes = address.buffer, []
+        buffer, sizes = address.buffer, list[int]()
         is_row = (
             buffer.dtype.itemsize == 4
             and buffer.kind != Kind.REGISTERS

@@ -1,6 +1,7 @@
 """The memory and the statements of the scalar form, and the builder that collects them."""
 
 import contextlib
+import math
 from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxsurv._compiler import scalars
+from jaxsurv._compiler.instructions import UnsupportedError
 from jaxsurv._compiler.ranges import Range
 from jaxsurv._compiler.scalars import INT32, Operand, Scalar, clip, constant, split_offset
 
@@ -133,6 +135,10 @@ class Program:
         return sum(buffer.size * buffer.dtype.itemsize for buffer in private)
 
 
+class TooLargeError(UnsupportedError):
+    pass
+
+
 class RebuildError(Exception):
     """The builder has learned that a choice was wrong, and has to start again."""
 
@@ -142,18 +148,28 @@ class Builder:
 
     Attributes:
         unrolled: Arrays up to this size are loose scalars, and larger ones are worked on in loops.
+        largest: The size that the program may have.
         copied: The places at which an array may not be updated in place.
         distrusted: The names of buffers whose limits a store may break.
     """
 
-    def __init__(self, unrolled: int, copied: set[Hashable], distrusted: set[str]) -> None:
-        self.unrolled, self.copied, self.distrusted = unrolled, copied, distrusted
+    def __init__(
+        self, unrolled: int, largest: int, copied: set[Hashable], distrusted: set[str]
+    ) -> None:
+        self.unrolled, self.largest = unrolled, largest
+        self.copied, self.distrusted = copied, distrusted
         self.region = self.kernel = Region("kernel", None, 0)
         self.group = Scalar("group", INT32)  # its number among the groups of lanes
         self.constants: dict[str, np.ndarray] = {}
         self.overwritten: dict[Hashable, Hashable] = {}  # versions of arrays, and by which place
-        self.size = 0  # see `Program`
+        self.size, self._size_from = 0, math.inf  # see `Program`
         self._loaded: dict[Address, Scalar] = {}
+
+    def check_size(self) -> int:
+        size = int(max(self.size, len(scalars.built.get()) - self._size_from))
+        if size > self.largest:
+            raise TooLargeError(f"over {self.largest:,} scalar operations in a step")
+        return size
 
     def load(self, address: Address) -> Scalar:
         buffer, known = address.buffer, self._loaded
@@ -184,14 +200,16 @@ class Builder:
 
     @contextlib.contextmanager
     def inside(self, kind: RegionKind, condition: Scalar | None = None) -> Iterator[Region]:
-        outer, loaded, before = self.region, self._loaded, len(scalars.built.get())
+        outer, loaded = self.region, self._loaded
+        if kind == "all_lanes":
+            self._size_from = len(scalars.built.get())
         self.region = region = Region(kind, outer, outer.depth + 1, condition)
         self._loaded = dict(loaded) if kind in ("when", "usually") else {}
         yield region
         region.number = scalars.next_number()
         outer.body.append(region)
         if kind == "all_lanes":
-            self.size += len(scalars.built.get()) - before
+            self.size, self._size_from = self.check_size(), math.inf
         changed = {x.address.buffer for x, _ in region.walk() if isinstance(x, Store)}
         self._loaded = {at: x for at, x in loaded.items() if at.buffer not in changed}
         self.region = outer

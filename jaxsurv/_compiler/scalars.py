@@ -107,7 +107,7 @@ class Scalar:
 
 
 def constant(value: float, dtype: DTypeLike = INT32) -> Scalar:
-    value, dtype = _in_dtype(repr(value), value, dtype)
+    value, dtype = _in_dtype(repr(value), value, np.dtype(dtype))
     key = repr(value), dtype  # the text tells 0.0 from -0.0, and is equal for two NaNs
     if key not in (known := built.get()):
         known[key] = scalar = Scalar("constant", dtype)
@@ -117,7 +117,7 @@ def constant(value: float, dtype: DTypeLike = INT32) -> Scalar:
 
 
 @functools.lru_cache(maxsize=4096)
-def _in_dtype(text: str, value: float, dtype: DTypeLike) -> tuple[float, np.dtype]:
+def _in_dtype(text: str, value: float, dtype: np.dtype) -> tuple[float, np.dtype]:
     with np.errstate(over="ignore"):
         return np.array(value).astype(dtype).item(), np.dtype(dtype)
 

@@ -13,6 +13,7 @@ from jaxsurv._compiler import arrays
 from jaxsurv._compiler.arrays import Array, Index
 from jaxsurv._compiler.decompositions import DECOMPOSITIONS
 from jaxsurv._compiler.instructions import OPERATIONS, UnsupportedError
+from jaxsurv._compiler.program import current
 from jaxsurv._compiler.rules import KEY, RULES, Call, storage_dtype
 from jaxsurv._compiler.scalars import Scalar, apply, constant
 
@@ -42,7 +43,7 @@ def walk(function: ClosedJaxpr | Jaxpr, arguments: Sequence[Array]) -> list[Arra
     def read(atom: Literal | Var) -> Array:
         if not isinstance(atom, Literal):
             return known[atom]
-        return arrays.from_numpy(np.asarray(atom.val, storage_dtype(atom.aval.dtype)))
+        return arrays.from_numpy(np.asarray(atom.val, storage_dtype(atom.aval.dtype)))  # type: ignore[attr-defined]
 
     for equation in jaxpr.eqns:
         if equation.outvars:
@@ -51,6 +52,7 @@ def walk(function: ClosedJaxpr | Jaxpr, arguments: Sequence[Array]) -> list[Arra
             result = RULES.get(call.name, elementwise)(call, *operands)
             results = result if isinstance(result, list) else [result]
             known.update(zip(equation.outvars, results, strict=True))
+            current().check_size()
     return [read(atom) for atom in jaxpr.outvars]
 
 

@@ -3,8 +3,6 @@
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Hashable
-from typing import Any
 
 import jax
 
@@ -14,62 +12,80 @@ from jaxsurv._engine.jax_backend import JaxBackend
 from jaxsurv._engine.jax_options import JaxOptions
 from jaxsurv._engine.kernel_backend import KernelBackend, facts_about
 from jaxsurv._engine.kernel_loop import Facts
-from jaxsurv._engine.tracing import TracedLife, form_of, traced
+from jaxsurv._engine.tracing import Form, TracedLife, form_of, traced
 from jaxsurv._engine.work import Backend, Work
 from jaxsurv._life.life import Setting
 
 NAMES = ("auto", "jax", "kernel")
 
+_MOST_MULTIPLICATIONS = 2**15
 _log = logging.getLogger("jaxsurv")
 
 
-def backends_for(work: Work, name: str, tables: bool, device: Any) -> list[Backend]:
+def backends_for(work: Work, name: str, tables: bool, platform: str) -> list[Backend]:
     """Return each setting's back end. One is built anew only if it would compute something else."""
-    alike: dict[Hashable, list[int]] = defaultdict(list)
+    alike: dict[Form, list[int]] = defaultdict(list)
     for number, setting in enumerate(work.settings):
         alike[form_of(setting)].append(number)
     chosen: dict[int, Backend] = {}
     for numbers in alike.values():
         settings = [work.settings[number] for number in numbers]
-        chosen |= dict.fromkeys(numbers, _choose(name, settings, tables, work.trace, device))
+        chosen |= dict.fromkeys(numbers, _choose(work, settings, name, tables, platform))
     return [chosen[number] for number in range(len(work.settings))]
 
 
-def _choose(name: str, settings: list[Setting], tables: bool, trace: bool, device: Any) -> Backend:
+def _choose(work: Work, settings: list[Setting], name: str, tables: bool, platform: str) -> Backend:
     """Return the back end for settings that differ only in their numbers."""
-    first, options = settings[0], JaxOptions.current()
+    options = JaxOptions.current()
     with jax.disable_jit(False):
-        life = traced(first, tables, options)
-        if name != "jax":
-            kernel = _kernel(life, facts_about(settings), device, trace, options)
-            reason = kernel if isinstance(kernel, str) else name == "auto" and _why_slower(kernel)
-            if not isinstance(kernel, str) and not reason:
-                return kernel
-            what = f"{type(first.agent).__name__} in {type(first.env).__name__}"
-            if name == "kernel":
-                raise ValueError(f"{what} cannot run as a kernel, because of {reason}")
-            _log.info("%s runs on the jax back end, because of %s", what, reason)
-    return _jax(life, device, trace, options)
+        life = traced(settings[0], tables, options)
+    reference = _jax(life, platform, work.trace, options)
+    if name == "jax":
+        return reference
+    reason = "JAX's debugging options" if options.debugging else None
+    if name == "auto":
+        reason = reason or _why_slower(life)
+    kernel = reason or _kernel(life, facts_about(settings), platform, work.trace, options)
+    if isinstance(kernel, KernelBackend) and not (
+        reason := kernel.fault(reference, settings[0], work)
+    ):
+        return kernel
+    agent = type(settings[0].agent).__name__
+    if name == "kernel":
+        raise ValueError(f"{agent} cannot run as a kernel here, because of {reason or kernel}")
+    _log.info("%s runs on the jax back end, because of %s", agent, reason or kernel)
+    return reference
 
 
-def _why_slower(kernel: KernelBackend) -> str:
-    return ""
+def _why_slower(life: TracedLife) -> str | None:
+    """A kernel compiles faster than XLA does, and runs faster but for these two cases.
+
+    The number of lives plays no part, or a life's rounding would depend on its company.
+    """
+    if life.multiplications > _MOST_MULTIPLICATIONS:
+        return f"matrix products of {life.multiplications:,} multiplications a step"
+    return "a rule of its own for vmap" if "custom_vmap_call" in life.primitives else None
 
 
 @functools.lru_cache(maxsize=64)
 @standard_promotion()
 def _kernel(
-    life: TracedLife, facts: Facts, device: Any, trace: bool, options: JaxOptions
+    life: TracedLife, facts: Facts, platform: str, trace: bool, options: JaxOptions
 ) -> KernelBackend | str:
     """Return the kernel back end, or why there can be none."""
-    if options.debugging:
-        return "JAX's debugging options"
+    kind: type[KernelBackend] = KernelBackend
+    if platform != "cpu":
+        try:  # Mosaic GPU is slow to import, and experimental, so it may move
+            from jaxsurv._engine.gpu_kernel_backend import GpuKernelBackend
+        except (ImportError, AttributeError) as error:
+            return f"this JAX's Mosaic GPU: {error}"
+        kind = GpuKernelBackend
     try:
-        return KernelBackend(life, facts, device, trace)
+        return kind(life, facts, trace)
     except UnsupportedError as reason:
         return str(reason)
 
 
 @functools.lru_cache(maxsize=64)
-def _jax(life: TracedLife, device: Any, trace: bool, options: JaxOptions) -> JaxBackend:
-    return JaxBackend(life, device, trace, options.debugging)
+def _jax(life: TracedLife, platform: str, trace: bool, options: JaxOptions) -> JaxBackend:
+    return JaxBackend(life, platform == "cpu", trace, options.debugging)

@@ -2,7 +2,7 @@
 
 from jax.extend.core import jaxprs_in_params
 
-from jaxsurv._engine.tracing import TracedLife, equations_in, size_in_bytes
+from jaxsurv._engine.tracing import TracedLife, equations_in, size_in_bytes, size_of
 from jaxsurv._engine.work import power_of_two
 
 _CACHE_BYTES, _LARGE_BYTES = 2**20, 2**22
@@ -22,7 +22,7 @@ def lanes_for(life: TracedLife, on_cpu: bool) -> int:
     )
     loops = [x for x in equations_in(life.step.jaxpr) if x.primitive.name == "while"]
     looped = [
-        equation.outvars[0].aval.size  # type: ignore[attr-defined]
+        size_of(equation.outvars[0])
         for loop in loops
         for part in jaxprs_in_params(loop.params)
         for equation in equations_in(part)

@@ -1,7 +1,6 @@
 """The reference back end: `vmap` over lives, and `lax.scan` over chunks of time."""
 
 import functools
-import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,13 +21,15 @@ from jaxsurv._engine.work import (
     Report,
     Work,
     curve_terms,
+    filled_up,
     power_of_two,
-    room_on,
+    room_on_gpu,
 )
 from jaxsurv._life.life import Life, Setting, Status, advance, blank, reports
 
 # XLA would skip rounding to bfloat16 wherever it fuses, so results would depend on the batching.
 _jit = functools.partial(jax.jit, compiler_options={"xla_allow_excess_precision": False})
+_MOST_ON_GPU = 2**17  # lives in a batch
 _CHUNKS, _TRACE_BYTES = 256, 2**25  # the most in one call
 
 
@@ -47,15 +48,15 @@ def sums_over(alive: Array, balance: Array, tried: Array) -> Array:
 
 
 class JaxBackend:
-    """A block is one batch, of a size that only the code decides, so that a life's rounding does
-    not depend on its company. On a GPU a batch also has an axis of settings.
+    """A block is one batch. On a CPU only the code decides its size, so that a life's rounding does
+    not depend on its company. On a GPU it is as large as fits, and also has an axis of settings.
     """
 
     name = "jax"
 
-    def __init__(self, life: TracedLife, device: Any, trace: bool, debugging: bool) -> None:
-        self.life, self._device, self._debugging = life, device, debugging
-        self._on_cpu, self._row = device.platform == "cpu", life.row if trace else {}
+    def __init__(self, life: TracedLife, on_cpu: bool, trace: bool, debugging: bool) -> None:
+        self.life, self._on_cpu, self._debugging = life, on_cpu, debugging
+        self._row = life.row if trace else {}
         self.lanes = batch_size.lanes_for(life, self._on_cpu)
         row_bytes = self.lanes * size_in_bytes(self._row)
         self._chunks = power_of_two(_TRACE_BYTES / (1 + row_bytes), 1, _CHUNKS)
@@ -107,10 +108,12 @@ class JaxBackend:
     def limits(self, work: Work) -> BlockLimits:
         if self._on_cpu:
             return BlockLimits(self.lanes, self.lanes, 1)
-        life_bytes = size_in_bytes((self.life.state, self.life.recorded))
-        size = self.lanes * (life_bytes + self._chunks * size_in_bytes(self._row))
-        fitting = room_on(self._device) / (size + size_in_bytes(self.life.setting))
-        return BlockLimits(self.lanes, self.lanes, power_of_two(fitting, 1, 256))
+        size = size_in_bytes((self.life.state, self.life.recorded))
+        size += self._chunks * size_in_bytes(self._row)
+        lives = power_of_two(room_on_gpu() / size, self.lanes, _MOST_ON_GPU)
+        filled = max(self.lanes, filled_up(len(work.lives)))
+        fitting = min(lives / filled, room_on_gpu() / size_in_bytes(self.life.setting))
+        return BlockLimits(self.lanes, lives, power_of_two(fitting, 1, _MOST_ON_GPU))
 
     def run(self, work: Work, block: Block, report: Report) -> Record:
         (count, lives), horizon, now = block.shape, work.horizon, 0
@@ -150,7 +153,8 @@ class JaxBackend:
     def _arguments(self, work: Work, block: Block) -> tuple[Setting, np.ndarray]:
         """Return a batch's settings and the numbers of its lives, filled up to a compiled size."""
         settings = [work.settings[i] for i in block.settings]
-        numbers = np.full((2 ** math.ceil(math.log2(len(settings))), self.lanes), -1, np.int32)
+        shape = filled_up(len(settings)), max(self.lanes, filled_up(block.shape[1]))
+        numbers = np.full(shape, -1, np.int32)
         numbers[: len(settings), : block.shape[1]] = work.lives[block.start : block.stop]
         if self._on_cpu:
             return settings[0], numbers[0]
@@ -158,7 +162,7 @@ class JaxBackend:
         return jax.device_put(jax.tree.map(_stacked, *settings)), numbers
 
     def _times_from(self, now: int, work: Work) -> np.ndarray:
-        """Return the ends of one call's chunks: the times of the curves, or each one for a trace."""
+        """Return the ends of one call's chunks: the times of the curves, or all for a trace."""
         stride, stop = 1 if self._row else work.stride, min(now + self._steps_a_call, work.horizon)
         multiples = (now // stride + np.arange(self._chunks + 1)) * stride
         return multiples.clip(now, stop).astype(np.int32)

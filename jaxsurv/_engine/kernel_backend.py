@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -15,13 +16,30 @@ from jaxsurv._compiler.ranges import Range
 from jaxsurv._compiler.walker import as_numpy
 from jaxsurv._engine.kernel_loop import Count, Facts, Given, KernelLoop, states_of
 from jaxsurv._engine.tracing import TracedLife, size_in_bytes
-from jaxsurv._engine.work import CALL_SECONDS, SUMS, Block, BlockLimits, Record, Report, Work
+from jaxsurv._engine.work import (
+    CALL_SECONDS,
+    SUMS,
+    Backend,
+    Block,
+    BlockLimits,
+    Record,
+    Report,
+    Work,
+)
 from jaxsurv._life.life import Setting, blank
 
 _MULTIPLE = 32  # lives, which fill the lanes of any CPU
 _MOST_LIVES = 4096  # of one setting in a block
 _MOST_STEPS = 2**25  # in a block of several settings, so that checkpoints stay frequent
 _MOST_BYTES = 2**26  # of a block's settings, and of its record
+
+
+class Kernel(Protocol):
+    """A compiled program. Its memory has NumPy's arrays on a CPU, and JAX's on a GPU."""
+
+    def start(self, arguments: dict[str, Any], groups: int) -> dict[str, Any]: ...
+
+    def __call__(self, memory: dict[str, Any], groups: int) -> dict[str, Any]: ...
 
 
 def facts_about(settings: Sequence[Setting]) -> Facts:
@@ -46,107 +64,95 @@ def facts_about(settings: Sequence[Setting]) -> Facts:
 
 
 class KernelBackend:
-    """Raises `UnsupportedError` if the life has no scalar form."""
+    """The CPU's, whose thread is one group of lanes. Raises `UnsupportedError` if it has to."""
 
     name = "kernel"
+    arrays: ModuleType = np  # in which the kernel's outputs are made
 
-    def __init__(self, life: TracedLife, facts: Facts, device: Any, trace: bool) -> None:
-        self.life, self._device, self._loop = life, device, KernelLoop(life, facts, trace)
+    def __init__(self, life: TracedLife, facts: Facts, trace: bool) -> None:
+        self.life, self._loop = life, KernelLoop(life, facts, trace)
         if any(buffer.size >= 2**31 for buffer in self._loop.settings):
             raise UnsupportedError("an array of 2^31 numbers or more")
         self.program = build(self._loop.write)
         self.kernel = self._kernel()
 
-    def _kernel(self) -> CpuKernel:
+    def _kernel(self) -> Kernel:
         return CpuKernel(self.program)
 
-    def _bytes_a_life(self, work: Work) -> int:
-        return size_in_bytes(self._loop.columns) + work.trace * work.horizon * size_in_bytes(
-            self.life.row
-        )
+    def fault(self, reference: Backend, setting: Setting, work: Work) -> str | None:
+        """Say why this kernel cannot be trusted. A CPU's can, as the tests run it."""
+        return None
+
+    def _shapes(self, work: Work) -> dict[str, jax.Array | jax.ShapeDtypeStruct]:
+        """Return what is recorded of one life."""
+        trace = self.life.row if work.trace else {}
+        steps = {
+            name: jax.ShapeDtypeStruct((work.horizon, *x.shape), x.dtype)
+            for name, x in trace.items()
+        }
+        return self._loop.columns | steps
 
     def limits(self, work: Work) -> BlockLimits:
-        lives, life_bytes = len(work.lives), self._bytes_a_life(work)
-        setting_bytes = (
-            size_in_bytes(self.life.setting) + 8 * SUMS * len(work.times) + lives * life_bytes
-        )
-        settings = min(_MOST_STEPS // (lives * work.horizon), _MOST_BYTES // setting_bytes)
+        lives, life_bytes = len(work.lives), size_in_bytes(self._shapes(work))
+        size = size_in_bytes(self.life.setting) + 8 * SUMS * len(work.times) + lives * life_bytes
+        settings = min(_MOST_STEPS // (lives * work.horizon), _MOST_BYTES // size)
         most = min(_MOST_LIVES, max(_MULTIPLE, _MOST_BYTES // life_bytes))
         return BlockLimits(_MULTIPLE, most, max(1, settings))
 
     def run(self, work: Work, block: Block, report: Report) -> Record:
-        memory = self._live(work, block, report, groups=1, sharing=block.shape[1])
-        return self._record(work, block, memory) | {"sums": memory["sums"]}
-
-    def _live(
-        self, work: Work, block: Block, report: Report, groups: int, sharing: int
-    ) -> dict[str, np.ndarray]:
-        """Call the kernel until the block is done, and return its memory."""
-        total = math.prod(block.shape)
-        given = np.zeros(len(Given), np.int32)
-        given[[Given.GROUPS, Given.TOTAL, Given.LIVES, Given.SHARING]] = (
-            groups,
-            total,
-            block.shape[1],
-            sharing,
-        )
-        given[[Given.HORIZON, Given.STRIDE, Given.TIMES]] = (
-            work.horizon,
-            work.stride,
-            len(work.times),
-        )
-        given[Given.LOCKSTEP] = self._loop.branches_on_time
-        memory = self.kernel.start(
-            self._inputs(work, block) | self._outputs(work, total, groups, sharing), groups
-        )
-        rounds, done, busy = 4, 0, True
-        while busy or done < total * work.horizon:
-            given[Given.ROUNDS], began = rounds, time.perf_counter()
-            memory = self.kernel(memory | {"given": given.copy()})
-            counts = np.asarray(memory["counts"]).reshape(-1, len(Count)).sum(axis=0)
-            rounds = max(1, int(rounds * min(64, CALL_SECONDS / (time.perf_counter() - began))))
-            status, steps = (
-                np.asarray(memory[name]).ravel()[:total].reshape(block.shape)
-                for name in ("status", "steps")
-            )
-            work.check_for_faults(block, status, steps)
-            report(int(counts[Count.DONE]) - done)
-            done, busy = int(counts[Count.DONE]), bool(counts[Count.BUSY])
-        return memory
+        return self._live(work, block, report, self._inputs(work, block), 1, block.shape[1])
 
     def _inputs(self, work: Work, block: Block) -> dict[str, np.ndarray]:
         """Stack the distinct values of each leaf, and say which row each setting has."""
-        inputs = {
-            "seed": work.seed,
-            "numbers": work.lives[block.start : block.stop].astype(np.int32),
-        }
+        numbers = work.lives[block.start : block.stop].astype(np.int32)
+        inputs, rows = {"seed": work.seed, "numbers": numbers}, []
         by_leaf = zip(*(jax.tree.leaves(work.settings[i]) for i in block.settings), strict=True)
-        rows = []
         for buffer, leaves in zip(self._loop.settings, by_leaf, strict=True):
             distinct = {id(leaf): leaf for leaf in leaves}
             row_of = {key: row for row, key in enumerate(distinct)}
             rows.append([row_of[id(leaf)] for leaf in leaves])
-            inputs[buffer.name] = np.array(
-                [as_numpy(leaf) for leaf in distinct.values()], order="C"
-            )
+            inputs[buffer.name] = np.array([as_numpy(x) for x in distinct.values()], order="C")
         return inputs | {"rows": np.array(rows, np.int32).T.copy()}
 
-    def _outputs(self, work: Work, total: int, groups: int, sharing: int) -> dict[str, np.ndarray]:
-        rows = max(total, groups)
-        steps = (rows, work.horizon) if work.trace else (1, 1)
-        return {
-            **{name: np.zeros((rows, *x.shape), x.dtype) for name, x in self._loop.columns.items()},
-            **{name: np.full(steps + x.shape, blank(x.dtype)) for name, x in self.life.row.items()},
-            "sums": np.zeros((rows // sharing, len(work.times), SUMS)),
-            "counts": np.zeros((groups, len(Count)), np.int64),
-        }
-
-    def _record(self, work: Work, block: Block, memory: dict[str, np.ndarray]) -> Record:
-        shapes = {name: x.shape for name, x in self._loop.columns.items()}
-        if work.trace:
-            shapes |= {name: (work.horizon, *x.shape) for name, x in self.life.row.items()}
-        shapes = {name: block.shape + shape for name, shape in shapes.items()}
-        return {
-            name: np.asarray(memory[name]).ravel()[: math.prod(x)].reshape(x)
+    def _live(
+        self, work: Work, block: Block, report: Report, inputs: Record, groups: int, sharing: int
+    ) -> Record:
+        """Call the kernel until a block is done. So many lives are `sharing` each row of sums."""
+        total, shapes = math.prod(block.shape), self._shapes(work)
+        rows, given = (
+            max(total, groups),
+            Given(
+                rounds=4,
+                groups=groups,
+                total=total,
+                lives=block.shape[1],
+                sharing=sharing,
+                horizon=work.horizon,
+                stride=work.stride,
+                times=len(work.times),
+                lockstep=self._loop.branches_on_time,
+            ),
+        )
+        outputs = {
+            name: self.arrays.full(
+                (rows, *x.shape), blank(x.dtype) if name in self.life.row else 0, x.dtype
+            )
             for name, x in shapes.items()
         }
+        outputs["sums"] = self.arrays.zeros((rows // sharing, len(work.times), SUMS), np.float64)
+        outputs["counts"] = self.arrays.zeros((groups, len(Count)), np.int64)
+        memory, done, busy = self.kernel.start(inputs | outputs, groups), 0, True
+
+        def column(name: str) -> np.ndarray:
+            return np.asarray(memory[name])[:total].reshape(block.shape + shapes[name].shape)
+
+        while busy or done < total * work.horizon:
+            began = time.perf_counter()
+            memory = self.kernel(memory | {"given": np.array(given, np.int32)}, groups)
+            counts = np.asarray(memory["counts"]).sum(axis=0).tolist()
+            growth = min(64, CALL_SECONDS / (time.perf_counter() - began))
+            given = given._replace(rounds=max(1, int(given.rounds * growth)))
+            work.check_for_faults(block, column("status"), column("steps"))
+            report(counts[Count.DONE] - done)
+            done, busy = counts[Count.DONE], counts[Count.BUSY]
+        return {name: column(name) for name in shapes} | {"sums": memory["sums"]}

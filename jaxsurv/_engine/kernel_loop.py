@@ -1,14 +1,15 @@
 """The kernel's main loop, written in the scalar form. A CPU and a GPU run the same one.
 
-A group of lanes is a thread's vectors on a CPU, and one thread on a GPU. In each round it attends to
-its lanes one by one, and then steps them all through a chunk of time. A lane whose life has ended
-takes the next, so lanes differ in their time and their setting.
+A group of lanes is a thread's vectors on a CPU, and one thread on a GPU. In each round it attends
+to its lanes one by one, and then steps them all through a chunk of time. A lane whose life has
+ended takes the next, so lanes differ in their time and their setting.
 """
 
 import contextlib
+import operator
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -23,26 +24,26 @@ from jaxsurv._compiler.ranges import Range
 from jaxsurv._compiler.rules import storage_dtype
 from jaxsurv._compiler.scalars import BOOL, INT32, Scalar, clip, constant, minimum, select
 from jaxsurv._compiler.walker import walk, without_dead_code
-from jaxsurv._engine.tracing import TracedLife, equations_in, ledger_columns
+from jaxsurv._engine.tracing import TracedLife, ledger_columns
 from jaxsurv._engine.work import SUMS, curve_terms
-from jaxsurv._life.life import Life, Setting, Status
+from jaxsurv._life.life import Setting, Status
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _CHUNK = 16  # the most steps in a round
 
 
-class Given(IntEnum):
+class Given(NamedTuple):
     """The entries of the argument "given"."""
 
-    ROUNDS = 0  # the most in this call
-    GROUPS = 1
-    TOTAL = 2  # lives in the block
-    LIVES = 3  # of each setting
-    SHARING = 4  # lives that add to the same row of sums
-    HORIZON = 5
-    STRIDE = 6
-    TIMES = 7
-    LOCKSTEP = 8  # whether lanes take new lives only all together
+    rounds: Any  # the most in this call
+    groups: Any
+    total: Any  # lives in the block
+    lives: Any  # of each setting
+    sharing: Any  # lives that add to the same row of sums
+    horizon: Any
+    stride: Any
+    times: Any
+    lockstep: Any  # whether lanes take new lives only all together
 
 
 class Count(IntEnum):
@@ -103,7 +104,6 @@ class KernelLoop:
             "rows", Kind.INPUT, INT32, len(self.settings)
         )  # of each setting's leaves
         self._sums = Buffer("sums", Kind.OUTPUT, FLOAT64, SUMS)
-        self._given = Buffer("given", Kind.INPUT, INT32, len(Given))
         self._counts = Buffer("counts", Kind.OUTPUT, INT64, len(Count))
         self._busy = Buffer("busy", Kind.PRIVATE, BOOL)
         self._time, self._due = (Buffer(name, Kind.PRIVATE, INT32) for name in ("time", "due"))
@@ -119,10 +119,11 @@ class KernelLoop:
             else Buffer(f"own {x.name}", Kind.PRIVATE, INT32)
             for x in self.settings
         ]
-        builder = current()
+        builder, count = current(), len(Given._fields)
+        self._given = Given(*map(Buffer("given", Kind.INPUT, INT32, count).load, range(count)))
         with loop() as rounds:
             self._set(Count.CHUNK, _CHUNK)
-            may_start = self._given.load(Given.LOCKSTEP).eq(0) | self._count(Count.BUSY).eq(0)
+            may_start = self._given.lockstep.eq(0) | self._count(Count.BUSY).eq(0)
             with builder.inside("each_lane"):
                 self._attend(may_start)
             busy, chunk = self._count(Count.BUSY), self._count(Count.CHUNK)
@@ -130,10 +131,8 @@ class KernelLoop:
             with when(busy > 0), builder.inside("all_lanes"):
                 self._take_steps(clip(chunk.astype(INT32), 1, _CHUNK))
             assert rounds.counter is not None
-            has_work = (busy > 0) | (
-                self._next_life() < self._given.load(Given.TOTAL).astype(INT64)
-            )
-            rounds.condition = has_work & (rounds.counter + 1 < self._given.load(Given.ROUNDS))
+            has_work = (busy > 0) | (self._next_life() < self._given.total.astype(INT64))
+            rounds.condition = has_work & (rounds.counter + 1 < self._given.rounds)
 
     def _count(self, which: Count) -> Scalar:
         return self._counts.load(which, current().group)
@@ -142,7 +141,7 @@ class KernelLoop:
         self._counts.store(value, which, current().group)
 
     def _next_life(self) -> Scalar:
-        groups = self._given.load(Given.GROUPS).astype(INT64)
+        groups = self._given.groups.astype(INT64)
         return self._count(Count.STARTED) * groups + current().group.astype(INT64)
 
     def _setting(self) -> list[Array]:
@@ -155,18 +154,17 @@ class KernelLoop:
                 setting.append(arrays.read(self.settings[i], leaf.shape, row))
         return setting
 
-    def _life(self) -> Life:
-        leaves, structure = jax.tree.flatten(self.traced.state)
-        return structure.unflatten(
-            arrays.read(x, leaf.shape) for x, leaf in zip(self._state, leaves, strict=True)
-        )
+    def _life(self) -> Any:
+        """Return the lane's `Life`, with arrays of the scalar form as its leaves."""
+        buffers = iter(self._state)
+        return jax.tree.map(lambda leaf: arrays.read(next(buffers), leaf.shape), self.traced.state)
 
     def _is_alive(self) -> Scalar:
-        return self._life().ledger.status.at().eq(Status.ALIVE)  # type: ignore[operator]
+        return self._life().ledger.status.at().eq(Status.ALIVE)
 
     def _attend(self, may_start: Scalar) -> None:
         """Record what is due in one lane, and give it a new life if it has none."""
-        horizon, time = self._given.load(Given.HORIZON), self._time.load()
+        horizon, time = self._given.horizon, self._time.load()
         with when(self._busy.load()):
             if self._row:
                 self._record_step(time)
@@ -177,7 +175,7 @@ class KernelLoop:
                 self._set(Count.DONE, self._count(Count.DONE) + (horizon - time).astype(INT64))
         with (
             when(~self._busy.load()),
-            when(may_start & (self._next_life() < self._given.load(Given.TOTAL).astype(INT64))),
+            when(may_start & (self._next_life() < self._given.total.astype(INT64))),
         ):
             self._start(self._next_life())
         left = constant(1) if self._row else self._due.load() - self._time.load()
@@ -185,24 +183,22 @@ class KernelLoop:
         self._set(Count.CHUNK, minimum(self._count(Count.CHUNK), left))
 
     def _start(self, index: Scalar) -> None:
-        def given(which: Given) -> Scalar:
-            return self._given.load(which).astype(INT64)
-
+        given = Given(*(x.astype(INT64) for x in self._given))
         for leaf, (source, own) in enumerate(zip(self.settings, self._own, strict=True)):
-            row = self._rows.load(leaf, index // given(Given.LIVES))
+            row = self._rows.load(leaf, index // given.lives)
             is_copied = arrays.is_loose(source.size)
             arrays.fill(
                 own, arrays.read(source, (source.size,), row) if is_copied else arrays.of(row)
             )
         seed = arrays.read(Buffer("seed", Kind.INPUT, np.dtype(np.uint32), 2), (2,))
-        number = Buffer("numbers", Kind.INPUT, INT32).load(0, index % given(Given.LIVES))
+        number = Buffer("numbers", Kind.INPUT, INT32).load(0, index % given.lives)
         newborn = walk(self._birth, [*self._setting(), seed, arrays.of(number)])
         for buffer, value in zip(self._state, newborn, strict=True):
             arrays.fill(buffer, value)
         self._index.store(index)
-        self._point.store(index // given(Given.SHARING) * given(Given.TIMES) + 1)
+        self._point.store(index // given.sharing * given.times + 1)
         self._time.store(0)
-        self._due.store(self._given.load(Given.STRIDE))
+        self._due.store(self._given.stride)
         self._busy.store(True)
         self._set(Count.STARTED, self._count(Count.STARTED) + 1)
         self._set(Count.BUSY, self._count(Count.BUSY) + 1)
@@ -212,16 +208,15 @@ class KernelLoop:
         inputs, outputs = self._step.jaxpr.invars[len(setting) :], self._step.jaxpr.outvars
         changing = [i for i in range(len(before)) if inputs[i] is not outputs[i]]
         # An ended life steps on unseen, which is cheapest, unless it will be read or could loop.
-        names = {equation.primitive.name for equation in equations_in(self._step)}
-        is_masked = bool(self.traced.recorded or names & {"while", "cond", "random_gamma"})
-        with repeat(count, restarts=start.eq(0)) as turn:
-            with self._while_alive() if is_masked else contextlib.nullcontext():
-                now = jax.tree.leaves(self._life())
-                life = [now[i] if i in changing else x for i, x in enumerate(before)]
-                results = walk(self._step, [*setting, *life, arrays.of(start + turn)])
-                for buffer, value in zip(self._row.values(), results[len(life) :], strict=False):
-                    arrays.fill(buffer, value)
-                arrays.assign([self._state[i] for i in changing], [results[i] for i in changing])
+        may_loop = self.traced.primitives & {"while", "cond", "random_gamma"}
+        is_masked = bool(self.traced.recorded or may_loop)
+        with repeat(count, restarts=start.eq(0)) as turn, self._while_alive(is_masked):
+            now = jax.tree.leaves(self._life())
+            life = [now[i] if i in changing else x for i, x in enumerate(before)]
+            results = walk(self._step, [*setting, *life, arrays.of(start + turn)])
+            for buffer, value in zip(self._row.values(), results[len(life) :], strict=False):
+                arrays.fill(buffer, value)
+            arrays.assign([self._state[i] for i in changing], [results[i] for i in changing])
         self._time.store(start + count)
         self.branches_on_time = any(
             self._depends_on_time_alone(x.condition)
@@ -229,7 +224,9 @@ class KernelLoop:
             if isinstance(x, Region) and x.kind == "when" and x.condition is not None
         )
 
-    def _while_alive(self) -> contextlib.AbstractContextManager[Region]:
+    def _while_alive(self, is_masked: bool) -> contextlib.AbstractContextManager[object]:
+        if not is_masked:
+            return contextlib.nullcontext()
         return current().inside("usually", self._busy.load() & self._is_alive())
 
     def _depends_on_time_alone(self, condition: Scalar) -> bool:
@@ -243,38 +240,31 @@ class KernelLoop:
         )
 
     def _record_step(self, time: Scalar) -> None:
-        with when((time > 0) & self._life().ledger.steps.at().eq(time)):  # type: ignore[operator]
-            horizon = self._given.load(Given.HORIZON).astype(INT64)
+        with when((time > 0) & self._life().ledger.steps.at().eq(time)):
+            horizon = self._given.horizon.astype(INT64)
             row = self._index.load() * horizon + (time - 1).astype(INT64)
             for name, last in self._row.items():
                 arrays.fill(self._results[name], arrays.read(last, (last.size,)), row)
 
     def _add_to_curves(self, time: Scalar) -> None:
-        ledger, point = (
-            jax.tree.map(lambda x: x.at().astype(FLOAT64), self._life().ledger),
-            self._point.load(),
-        )
+        ledger = jax.tree.map(lambda x: x.at().astype(FLOAT64), self._life().ledger)
+        point = self._point.load()
         balance = ledger.balance.value + ledger.balance.remainder
         shift, *sums = (self._sums.load(i, point) for i in range(SUMS))
         shift = select(sums[0] > 0, shift, balance)  # the first life sets it
         terms = 1, *curve_terms(balance - shift, ledger.pairs_tried)
-        for i, value in enumerate(
-            [shift, *(x + term for x, term in zip(sums, terms, strict=True))]
-        ):
+        for i, value in enumerate([shift, *map(operator.add, sums, terms)]):
             self._sums.store(value, i, point)
         self._point.store(point + 1)
-        self._due.store(
-            minimum(time + self._given.load(Given.STRIDE), self._given.load(Given.HORIZON))
-        )
+        self._due.store(minimum(time + self._given.stride, self._given.horizon))
 
     def _finish(self) -> None:
         life = self._life()
-        columns = ledger_columns(life.ledger)
         reported = walk(self._report, [*self._setting(), *jax.tree.leaves(life)])
-        for name, value in (
-            columns | dict(zip(sorted(self.traced.recorded), reported, strict=True))
-        ).items():
-            arrays.fill(self._results[name], value, self._index.load())  # type: ignore[arg-type]
+        columns: dict[str, Any] = ledger_columns(life.ledger)
+        columns.update(zip(sorted(self.traced.recorded), reported, strict=True))
+        for name, value in columns.items():
+            arrays.fill(self._results[name], value, self._index.load())
         self._busy.store(False)
         self._set(Count.BUSY, self._count(Count.BUSY) - 1)
 

@@ -28,6 +28,10 @@ def default_devices() -> list[Any]:
     return jax.local_devices() if chosen is None else [chosen]
 
 
+def platform_of(devices: Sequence[Any]) -> str:
+    return devices[0].platform
+
+
 @functools.lru_cache(maxsize=1)
 def _threads_on(cores: frozenset[int]) -> ThreadPoolExecutor:
     """Keep threads, which are slow to start, for as long as the cores they inherit are right."""
@@ -36,7 +40,7 @@ def _threads_on(cores: frozenset[int]) -> ThreadPoolExecutor:
 
 def workers_on(devices: Sequence[Any]) -> list[Any]:
     """Return a device for each thread. A GPU gets two, so that host work overlaps with kernels."""
-    if devices[0].platform != "cpu":
+    if platform_of(devices) != "cpu":
         return list(devices) * 2
     threads = max(machine.core_count(), len(devices))
     return list(itertools.islice(itertools.cycle(devices), threads))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 from jax import Array, ShapeDtypeStruct
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxprs_in_params
 from jax.stages import Traced
 from jax.tree_util import PyTreeDef
 
@@ -50,6 +50,10 @@ def size_in_bytes(tree: object) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
+def size_of(variable: Var) -> int:
+    return variable.aval.size  # type: ignore[attr-defined]
+
+
 def equations_in(function: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
     """Yield a traced function's equations, and those of the functions inside them."""
     for equation in getattr(function, "jaxpr", function).eqns:
@@ -81,6 +85,21 @@ class TracedLife:
     def recorded(self) -> dict[str, Array]:
         """The measures and tables of the world and the agent."""
         return self.report.out_info
+
+    @functools.cached_property
+    def primitives(self) -> set[str]:
+        """The names of those that the step uses."""
+        return {equation.primitive.name for equation in equations_in(self.step.jaxpr)}
+
+    @functools.cached_property
+    def multiplications(self) -> int:
+        """How many there are in the step's products of matrices."""
+        products = [x for x in equations_in(self.step.jaxpr) if x.primitive.name == "dot_general"]
+        return sum(
+            size_of(x.outvars[0]) * x.invars[0].aval.shape[axis]  # type: ignore[attr-defined]
+            for x in products
+            for axis in x.params["dimension_numbers"][0][0]
+        )
 
     @functools.cached_property
     def digest(self) -> str:

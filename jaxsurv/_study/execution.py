@@ -42,8 +42,8 @@ def run_alone(study: Study) -> xr.Dataset:
 
 def _results(study: Study, team: Team, progress: bool, checkpoint: StrPath | None) -> Results:
     workers = scheduler.workers_on(scheduler.default_devices())
-    work = study.work()
-    backends = backends_for(work, study.backend, study.tables, workers[0])
+    work, platform = study.work(), scheduler.platform_of(workers)
+    backends = backends_for(work, study.backend, study.tables, platform)
     lives = {backend.life for backend in set(backends)}
     study.check_memory(
         table_bytes=max(size_in_bytes(life.recorded) for life in lives),
@@ -60,7 +60,7 @@ def _results(study: Study, team: Team, progress: bool, checkpoint: StrPath | Non
         cut_for = saved.workers
     if shared:
         cut_for = cluster.agree(team, identity, cut_for)
-    blocks = scheduler.cut_into_blocks(work, backends, cut_for, workers[0].platform == "cpu")
+    blocks = scheduler.cut_into_blocks(work, backends, cut_for, platform == "cpu")
     results, to_share = Results(study, work, {backend.name for backend in backends}), {}
 
     def collect(block: Block, record: Record) -> None:

@@ -51,7 +51,8 @@ class Results:
         settings, lives = list(block.settings), slice(block.start, block.stop)
         for name, values in record.items():
             if name != "sums":
-                self._column(name, values)[settings, lives, *map(slice, values.shape[2:])] = values
+                at: Any = (settings, lives, *map(slice, values.shape[2:]))
+                self._column(name, values)[at] = values
         measures = tuple(name for name in record if name.startswith("measure_"))
         self._measured |= dict.fromkeys(settings, measures)
         self._curves.add(settings, record["sums"])

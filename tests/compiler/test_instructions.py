@@ -1,4 +1,4 @@
-"""The GPU's instructions, checked without a GPU: MLIR works them out on constants."""
+"""Each elementwise operation on hard values, on a CPU and in the GPU's instructions."""
 
 import itertools
 
@@ -6,14 +6,13 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
-from jax.extend.mlir import ir, passmanager
-from jax.extend.mlir.dialects import func
-from jax.interpreters import mlir
+from scipy import special
 
-from jaxsurv._compiler import instructions, mosaic
+from jaxsurv._compiler.gpu import GpuKernel
+from tests.compiler import harness, interpreter
 
 FLOATS = np.float32([-3e9, -300, -2.5, -0.4, 0, 0.5, 0.99, 7, 2**31, 5e9, np.inf, -np.inf, np.nan])
-SIGNED = np.int32([-(2**31) + 1, -40, -1, 0, 1, 3, 31, 32, 2**31 - 1])
+SIGNED = np.int32([-(2**31), -40, -1, 0, 1, 3, 31, 32, 2**31 - 1])
 UNSIGNED = np.uint32([0, 1, 7, 32, 2**31, 2**32 - 1])
 FLAGS = np.array([False, True])
 COMPARISONS = [lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge, lax.max, lax.min]
@@ -21,49 +20,59 @@ ON_WORDS = [lax.div, lax.rem, lax.shift_left, lax.shift_right_arithmetic, lax.sh
 KINDS = ["bool", "int8", "uint8", "int32", "uint32", "float32"]
 
 
-def folded(function, cases):
-    """Return what the instructions for a function come to on each case of arguments."""
-    traced = jax.make_jaxpr(function)(*cases[0])
-    with mlir.make_ir_context(), ir.Location.unknown():
-        module = ir.Module.create()
-        with ir.InsertionPoint(module.body):
+@pytest.fixture
+def check(monkeypatch):
+    if jax.default_backend() != "gpu":
+        interpreter.stand_in_for_the_gpu(monkeypatch)
 
-            @func.FuncOp.from_py_func()
-            def main():
-                constants = ([instructions.constant(x) for x in case] for case in cases)
-                return [mosaic._call(traced, arguments)[0] for arguments in constants]
+    def check(function, *values):
+        given = [np.array(x) for x in zip(*itertools.product(*values), strict=True)]
+        with jax.default_device(jax.devices("cpu")[0]):
+            expected = jax.jit(jax.vmap(function))(*given)
+        program, shapes = harness.program_of(function, *given)
+        on_gpu = harness.run(GpuKernel(program), shapes, given, len(given[0]))
+        for found in (*harness.on_cpu(function, *given), on_gpu):
+            for position, (x, y) in enumerate(zip(found, expected, strict=True)):
+                np.testing.assert_allclose(x, y, 1e-6 * (x.dtype.kind == "f"), err_msg=position)
 
-        passmanager.PassManager.parse("builtin.module(canonicalize)").run(module.operation)
-        *_, returned = module.body.operations[0].regions[0].blocks[0].operations
-        numbers = [result.owner.attributes["value"].value for result in returned.operands]
-    return np.array(numbers).astype(traced.out_avals[0].dtype)
-
-
-def check(function, *values):
-    cases = list(itertools.product(*values))
-    expected = jax.jit(jax.vmap(function))(*map(np.array, zip(*cases, strict=True)))
-    exact = expected.dtype.kind != "f"
-    np.testing.assert_allclose(folded(function, cases), expected, 1e-5 * (not exact), 1e-6)
+    return check
 
 
 @pytest.mark.parametrize("values", [FLOATS, SIGNED, UNSIGNED, FLAGS], ids=lambda x: x.dtype.name)
-def test_casts_and_comparisons(values):
-    for kind in KINDS:
-        check(lambda x, kind=kind: x.astype(kind), values)
-    for function in COMPARISONS:
-        check(function, values, values)
+def test_casts_and_comparisons(check, values):
+    check(lambda x: [x.astype(kind) for kind in KINDS], values)
+    check(lambda x, y: [function(x, y) for function in COMPARISONS], values, values)
 
 
-@pytest.mark.parametrize("values", [SIGNED, UNSIGNED], ids=lambda x: x.dtype.name)
-def test_integers(values):
-    for function in ON_WORDS:
-        check(function, values, values)
-    for function in (lax.neg, lax.bitwise_not, lax.sign, lax.clz, lax.population_count):
-        check(function, values)
+@pytest.mark.parametrize("values", [SIGNED, UNSIGNED, np.int8(SIGNED)], ids=lambda x: x.dtype.name)
+def test_integers(check, values):
+    check(lambda x, y: [function(x, y) for function in ON_WORDS], values, values)
+    unary = lax.neg, lax.bitwise_not, lax.sign, lax.clz, lax.population_count
+    check(lambda x: [function(x) for function in unary], values)
 
 
-def test_floats():
-    for function in (lax.sign, lax.neg, lax.is_finite, lax.floor, lax.round, lambda x: x**-2):
-        check(function, FLOATS)
-    check(lax.pow, np.float32([0.5, -2]), np.int32([-3, 0, 4]))
-    check(lax.erf_inv, np.float32([-0.999999, -0.3, 0.01, 0.9]))
+def test_floats(check):
+    unary = lax.sign, lax.neg, lax.is_finite, lax.floor, lax.round, lax.exp, lax.log, lax.log1p
+    unary += lax.tanh, lax.expm1, lax.erf_inv, lax.logistic, lax.rsqrt, lambda x: x**-2
+    check(lambda x: [function(x) for function in unary], FLOATS)
+    check(lambda x, y: [lax.pow(x, y)], np.float32([0.5, -2]), np.int32([-3, 0, 4]))
+
+
+@pytest.mark.parametrize(
+    ("ours", "exact", "low", "high"),
+    [
+        (lax.exp, np.exp, -87, 88),
+        (lax.expm1, np.expm1, -3, 3),
+        (lax.log, np.log, 0, 1e3),
+        (lax.log1p, np.log1p, -1, 3),
+        (lax.tanh, np.tanh, -10, 10),
+        (lax.erf_inv, special.erfinv, -1, 1),
+    ],
+)
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 4e-6), (np.float64, 1e-13)])
+def test_elementary_functions_are_accurate(ours, exact, low, high, dtype, error):
+    rng = np.random.default_rng(0)
+    x = (rng.uniform(low, high, 4000) * 10.0 ** rng.choice([0, 0, -3, -20], 4000)).astype(dtype)
+    with jax.enable_x64():
+        ((found,),) = harness.on_cpu(ours, x)
+    np.testing.assert_allclose(found, exact(x.astype(float)), error)

@@ -1,6 +1,4 @@
-"""The scalar form of a step has to compute what JAX computes from the step as written."""
-
-import functools
+"""The scalar form of a function has to compute what JAX computes from it as written."""
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +6,10 @@ import numpy as np
 import pytest
 from jax import lax, random
 
-from jaxsurv._compiler import ArrayTiles, ScalarStep, ScalarTiles, codegen, mosaic, tiles_for
-from jaxsurv._compiler.values import read_at
-from jaxsurv._engine import scheduler
-from tests.helpers import one_thread_after_another
+from jaxsurv._compiler.gpu import GpuKernel
+from jaxsurv._compiler.instructions import UnsupportedError
+from jaxsurv._compiler.program import Region
+from tests.compiler import harness, interpreter
 
 CONSTANT = np.arange(600.0, dtype=np.float32).reshape(200, 3)
 
@@ -79,7 +77,7 @@ def remaining(table, row, i, j, key):
 
 
 def converting(table, row, i, j, key):
-    kinds = [bool, "int8", "uint8", "int32", "uint32", "float16", "float32"]
+    kinds = [bool, "int8", "uint8", "int32", "uint32", "float32"]
     casts = [jnp.abs(j).astype(old).astype(new) for old in kinds for new in kinds]
     word, odd = i.astype("uint32"), row[0] / jnp.round(row[1]) * jnp.round(row[2])
     shifts = lax.shift_left(j, i), lax.shift_right_arithmetic(j, i), word >> j.astype("uint32")
@@ -103,101 +101,117 @@ def choosing_constants(table, row, i, j, key):
     return table, (jnp.where(i > 0, CONSTANT.T, -CONSTANT.T)[j, i],)
 
 
-def sorting(table, row, i, j, key):
-    return table, (jnp.sort(row),)
-
-
 def sweeping(table, row, i, j, key):
-    return table * 2, ()
+    table = 0.5 * table.at[i, j].set(1.0) + row[:4]
+    folds = (
+        table.sum(0),
+        table.max(1),
+        table.argmax(),
+        table.cumsum(0),
+        table.T @ table,
+        table @ row[:4],
+    )
+    moved = jnp.pad(table, 1), jnp.roll(table, i, 0), jnp.tile(row, 20), table.T.reshape(8, 25)
+    large = table.at[jnp.arange(70) * j].add(1.0), table[jnp.arange(90) + i, j]
+    return table.at[::-1].add(table), (*folds, *moved, *large, random.normal(key, (9, 9)))
 
 
-def lives(seed, count):
-    rng = np.random.default_rng(seed)
-    return {
-        "table": rng.normal(size=(count, 50, 4)).astype(np.float32),
-        "row": rng.normal(size=(count, 6)).astype(np.float32),
-        "i": rng.integers(-60, 60, count, np.int32),  # some out of bounds, on both sides
-        "j": rng.integers(-8, 8, count, np.int32),
-        "words": rng.integers(0, 2**32, (count, 2), np.uint32),
-    }
+def looping(table, row, i, j, key):
+    def halve(carry):
+        x, table, turns = carry
+        return x / 2, table.at[turns, j].add(table[i, 0]), turns + 1
+
+    def step(carry, x):
+        inner = lax.cond(
+            x > 0, lambda: lax.fori_loop(0, j, lambda k, y: y + k, carry), lambda: -carry
+        )
+        return inner + table[0, 0], jnp.stack([inner, x])
+
+    _, changed, turns = lax.while_loop(lambda c: c[0] > 1, halve, (jnp.abs(row[0]) * 20, table, 0))
+    swapped = lax.fori_loop(0, j, lambda _, xy: (xy[1] + 1, xy[0]), (changed, table))
+    repeated = lax.scan(lambda x, _: (x + table.at[i].add(x)[i, 0], None), 1.0, length=3)[0]
+    scans = *lax.scan(step, 0.0, row), *lax.scan(step, 0.0, table[:, 1], reverse=True)
+    return swapped[0], (turns, swapped[1], repeated, *scans, random.gamma(key, 0.5 + row[1] ** 2))
 
 
-class Trial:
-    """Steps every second life of a pool, and holds the result against `vmap`'s."""
+def arguments(count):
+    rng = np.random.default_rng(0)
+    return (
+        rng.normal(size=(count, 50, 4)).astype(np.float32),
+        rng.normal(size=(count, 6)).astype(np.float32) * 2,
+        rng.integers(-60, 60, count, np.int32),  # some out of bounds, on both sides
+        rng.integers(-8, 8, count, np.int32),
+        rng.integers(0, 2**32, (count, 2), np.uint32),
+    )
 
-    def __init__(self, function, lanes):
-        def step(scale, life):
-            key = random.wrap_key_data(life["words"], impl="threefry2x32")
-            table, results = function(life["table"], life["row"] * scale, life["i"], life["j"], key)
-            return life | {"table": table, "results": results}
 
-        self.step, self.reference = step, jax.jit(jax.vmap(step, (None, 0)))
-        self.scale, self.slots = np.float32(2), np.arange(1, 2 * lanes, 2, dtype=np.uint32)
-        self.pool = jax.eval_shape(self.reference, self.scale, lives(0, 2 * lanes))
-        self.life = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), self.pool)
+def on_words(function):
+    def wrapped(*given):
+        key = random.wrap_key_data(given[-1], impl="threefry2x32")
+        return jax.tree.leaves(function(*given[:-1], key))
 
-    def check(self, run):
-        blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.pool)
-        for seed in range(10):
-            pool = blank | lives(seed, 2 * len(self.slots))
-            trees = pool, run(pool, self.scale, self.slots), self.reference(self.scale, pool)
-            for before, got, expected in zip(*map(jax.tree.leaves, trees), strict=True):
-                np.testing.assert_allclose(got[1::2], expected[1::2], rtol=2e-5, atol=1e-6)
-                np.testing.assert_array_equal(got[::2], before[::2])
+    return wrapped
+
+
+def assert_agrees(found, expected):
+    for position, pair in enumerate(zip(found, expected, strict=True)):
+        scale = np.abs(np.nan_to_num(pair[1], posinf=0, neginf=0)).mean()
+        loose = np.asarray(pair[1]).dtype.kind == "f"
+        np.testing.assert_allclose(*pair, 2e-5 * loose, 1e-6 * scale * loose, err_msg=position)
+
+
+ON_ANY_DEVICE = [indexing, writing, branching, reducing, arithmetic, converting, drawing, looping]
+ON_ANY_DEVICE += [picking_keys, indexing_a_large_result, choosing_constants]
+
+
+@pytest.mark.parametrize("function", [*ON_ANY_DEVICE, sweeping, remaining])
+def test_a_cpu_kernel_agrees_with_vmap(function):
+    function, given = on_words(function), arguments(96)
+    expected = jax.jit(jax.vmap(function))(*given)
+    for found in harness.on_cpu(function, *given, targets=harness.RUNNABLE):
+        assert_agrees(found, expected)
+
+
+@pytest.mark.parametrize("function", ON_ANY_DEVICE)
+def test_a_gpu_kernel_agrees_with_vmap(function, monkeypatch):
+    threads = 128
+    if jax.default_backend() != "gpu":
+        interpreter.stand_in_for_the_gpu(monkeypatch)
+        threads = 3
+    function, given = on_words(function), arguments(threads)
+    program, shapes = harness.program_of(function, *given)
+    found = harness.run(GpuKernel(program), shapes, given, threads)
+    assert_agrees(found, jax.jit(jax.vmap(function))(*given))
 
 
 @pytest.mark.parametrize(
-    ("function", "kind", "one_kernel"),
+    ("function", "reason"),
     [
-        *[(f, ScalarTiles, True) for f in (indexing, writing, branching, reducing, arithmetic)],
-        *[(f, ScalarTiles, True) for f in (drawing, remaining)],
-        (writing, ScalarTiles, False),
-        (branching, ScalarTiles, False),
-        (picking_keys, ScalarTiles, True),
-        (indexing_a_large_result, ArrayTiles, False),
-        (choosing_constants, ArrayTiles, False),
-        (sorting, ArrayTiles, False),
-        (sweeping, ArrayTiles, False),
+        (lambda x: jnp.linalg.cholesky(x[:, None] * x), "the operation cholesky"),
+        (lambda x: x.astype("float16") * 2, "numbers of type float16"),
+        (lambda x: jax.debug.print("{}", x) or x, "a side effect"),
+        (lambda x: random.bits(random.key(x[0].astype(int), impl="rbg")), "type key<rbg>"),
     ],
 )
-def test_tiles_agree_with_vmap(function, kind, one_kernel):
-    trial = Trial(function, lanes=16)
-    tiles = tiles_for(trial.step, trial.scale, trial.life, one_kernel)
-    assert isinstance(tiles, kind)
-
-    def run(pool, scale, slots):
-        return tiles.store(pool, tiles.step(scale, tiles.load(pool, slots), slots), slots)
-
-    run = codegen.as_one_kernel(run) if one_kernel else run
-    with jax.default_device(jax.devices("cpu")[0]):
-        trial.check(jax.jit(run, compiler_options=codegen.compiler_options(one_kernel)))
+def test_what_has_no_scalar_form_is_named(function, reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        harness.program_of(function, np.ones((1, 3), np.float32))
 
 
-@pytest.mark.parametrize(
-    "function",
-    [indexing, writing, branching, reducing, arithmetic, converting, drawing, picking_keys],
-)
-def test_gpu_threads_agree_with_vmap(function):
-    trial = Trial(function, lanes=mosaic.GROUP)
-    step = ScalarStep(trial.step, trial.scale, trial.life)
+@pytest.mark.parametrize("function", [indexing, writing, branching])
+def test_a_table_is_not_copied_for_a_few_reads_and_writes(function):
+    def small_results(*given):
+        table, *results = on_words(function)(*given)
+        return table[given[2]], results
 
-    def one(thread, given, pool):
-        scale, slot = given[0], read_at(given[1], thread[None])
-        life = [step.load(i, buffer, slot) for i, buffer in enumerate(pool)]
-        life = step.in_place(life, [[scale]], slot)
-        return [step.store(i, buffer, slot, life[i]) for i, buffer in enumerate(pool)]
+    program, _ = harness.program_of(small_results, *arguments(1))
+    (step,) = (x for x in program.kernel.body if isinstance(x, Region) and x.kind == "all_lanes")
+    assert sum(isinstance(x, Region) and x.kind == "loop" for x, _ in step.walk()) == 1
 
-    def run(for_each_thread, pool, scale, slots):
-        leaves = jax.tree.leaves(pool)
-        flat = for_each_thread(one, len(slots), (scale, slots), [x.ravel() for x in leaves])
-        return [new.reshape(old.shape) for old, new in zip(leaves, flat, strict=True)]
 
-    kernel = jax.jit(functools.partial(run, mosaic.for_each_thread))
-    if scheduler.has_gpu_kernel(jax.devices()[0]):
-        trial.check(kernel)
-    else:  # run what each thread does, and see that it can be lowered
-        trial.check(jax.jit(functools.partial(run, one_thread_after_another)))
-        code = kernel.trace(trial.pool, trial.scale, trial.slots).lower(
-            lowering_platforms=("cuda",)
-        )
-        assert "mosaic_gpu" in code.as_text()
+def test_the_size_of_a_program_does_not_grow_with_its_arrays():
+    def size(count):
+        rows = np.ones((1, count, 4), np.float32)
+        return harness.program_of(lambda x: (jnp.exp(x).cumsum(0), x.argmax()), rows)[0].size
+
+    assert size(10**6) <= size(1000) < 1000

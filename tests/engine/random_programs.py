@@ -14,7 +14,20 @@ DTYPES = ["bool", "int8", "uint8", "int16", "int32", "uint32", "float32", "float
 NARROW = ["bfloat16", "float16"]
 SMALL = [(), (), (1,), (2,), (3,), (4,), (5,), (2, 2), (2, 3), (8,), (9,)]
 # On both sides of each size at which the compiler changes its method.
-LARGE = [(5,), (160,), (161,), (40, 4), (54, 3), (21, 8), (19, 9), (27, 3, 2), (2048,), (2049,)]
+LARGE = [
+    (5,),
+    (8,),
+    (9,),
+    (13,),
+    (64,),
+    (65,),
+    (16, 4),
+    (22, 3),
+    (21, 8),
+    (19, 9),
+    (27, 3, 2),
+    (700,),
+]
 OPERATIONS = 10
 
 
@@ -71,7 +84,7 @@ class Choices:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         wide = ["int64", "uint64", "float64"] * jax.config.jax_enable_x64
-        self.dtypes = DTYPES + wide + NARROW * (seed % 4 == 3)
+        self.dtypes = DTYPES + wide + NARROW * (seed % 8 == 3)
 
     def among(self, options):
         return options[self.rng.integers(len(options))]
@@ -89,6 +102,7 @@ class Program(Choices):
 
     def extend(self):
         kinds = [self.arithmetic, self.convert, self.read, self.read, self.write, self.write_table]
+        kinds += [self.loop, self.sweep]
         result = self.among([*kinds, self.reduce, self.dot, self.branch, self.draw, self.move])()
         self.values.append(cast(result, result.dtype))
         return result
@@ -202,6 +216,38 @@ class Program(Choices):
             ]
         )()
         return result
+
+    def loop(self):
+        which, first, turns = self.among([0, 1]), self.value(), self.shaped((), "int32") % 4
+        seed = self.rng.integers(2**30)
+
+        def turn(i, carry):
+            inner = Program(seed, self.key, [*self.values, i, carry[1]], self.tables, self.shared)
+            inner.dtypes = self.dtypes
+            inner.tables[which] = carry[0]
+            inner.extend()
+            return inner.written(inner.tables[which]), inner.like(first)
+
+        bound = self.among([turns, np.int32(2)])
+        self.tables[which], result = lax.fori_loop(
+            np.int32(0), bound, turn, (self.tables[which], first)
+        )
+        return result
+
+    def sweep(self):
+        """Use all of a table."""
+        which = self.among([0, 1])
+        table, x = self.tables[which], self.shaped((), self.tables[which].dtype)
+        options = [
+            lambda: jnp.maximum(table, x),
+            lambda: jnp.where(table > x, table[::-1], x),
+            lambda: jnp.roll(table, self.index(3).astype("int32"), 0),
+            lambda: table.at[jnp.arange(70) * self.shaped((), "int32")].max(x),
+            lambda: jnp.where(self.shaped((), bool), table, jnp.minimum(table, x)),
+        ]
+        self.tables[which] = self.among(options)()
+        options = [jnp.max, jnp.argmin, lambda x, axis: jnp.cumsum(x > 0, axis)[-1]]
+        return self.among(options)(self.among([table, self.tables[which]]), axis=0).ravel()[:9]
 
     def draw(self):
         key = random.split(random.fold_in(self.key, self.shaped((), "uint32")), 3)[self.index(3)]

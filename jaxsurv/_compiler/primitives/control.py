@@ -10,12 +10,13 @@ from jaxsurv._compiler.arrays import Array, Table
 from jaxsurv._compiler.instructions import UnsupportedError
 from jaxsurv._compiler.program import Buffer, Kind, current, loop, repeat, temporary, when
 from jaxsurv._compiler.rules import Call, rule, storage_dtype
-from jaxsurv._compiler.scalars import Scalar
+from jaxsurv._compiler.scalars import Scalar, constant
 
 
-@rule("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
+@rule("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "remat2")
 def inline(call: Call, *operands: Array) -> list[Array]:
-    return walker.walk(call.params.get("jaxpr") or call.params["call_jaxpr"], operands)
+    (function,) = (call.params[x] for x in ("jaxpr", "call_jaxpr", "call") if x in call.params)
+    return walker.walk(function, operands)
 
 
 def _read_all(call: Call, buffers: Sequence[Buffer]) -> list[Array]:
@@ -26,11 +27,20 @@ def _carried(call: Call, values: Sequence[Array]) -> list[Buffer]:
     return [arrays.taken(x, (id(call.equation), i)) for i, x in enumerate(values)]
 
 
+@rule("platform_index")
+def platform(call: Call) -> Array:
+    """A kernel's branches and loops are like a CPU's on any device."""
+    fitting = [i for i, names in enumerate(call.params["platforms"]) if not names or "cpu" in names]
+    if not fitting:
+        raise UnsupportedError("code for other platforms only")
+    return arrays.of(constant(fitting[0]))
+
+
 @rule("cond")
 def branch(call: Call, which: Array, *operands: Array) -> list[Array]:
-    if call.params.get("branches_platforms"):
-        raise UnsupportedError("a branch on the platform")
     builder, branches = current(), call.params["branches"]
+    if (known := which.at().value) is not None:
+        return walker.walk(branches[int(known)], operands)
     before, after = builder.overwritten, dict(builder.overwritten)
     buffers: list[Buffer] = []
     # The shortest goes first: where it leaves a table as it is, the others update that in place.

@@ -4,6 +4,7 @@ import functools
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from jaxsurv._compiler import arrays, walker
 from jaxsurv._compiler.arrays import Array, Index, flatten
@@ -28,7 +29,7 @@ def _words(key: Scalar) -> tuple[Scalar, Scalar]:
 
 
 @functools.cache
-def _traced_block() -> jax.extend.core.ClosedJaxpr:
+def _traced_block() -> ClosedJaxpr:
     word = np.uint32(0)
     return jax.make_jaxpr(threefry.block)(threefry.Key(word, word), word)  # type: ignore[arg-type]
 

@@ -47,7 +47,7 @@ def _reduced(call: Call, count: int, element: Element) -> Array:
     if size <= 2 or (count <= unrolled and (size > unrolled or size * count <= 4 * unrolled)):
         return call.result(element)
     buffer = temporary(call.dtype, size, Kind.PRIVATE)
-    arrays.for_each(call.shape, lambda at: buffer.store(element(*at), flatten(*at, call.shape)))
+    arrays.for_each(call.shape, lambda at: buffer.store(element(at[0]), flatten(at[0], call.shape)))
     return arrays.read(buffer, call.shape)
 
 
