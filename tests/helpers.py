@@ -6,12 +6,14 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxsurv as js
+from jaxsurv._compiler.cpu import CpuKernel
 
 SEEDS = range(5)
 ROOT = Path(__file__).parents[1]
@@ -91,20 +93,16 @@ def compilations():
         if event.endswith("backend_compile_duration"):
             seen.append(details.get("fun_name"))
 
+    def optimized(kernel, original=CpuKernel.optimized):
+        seen.append("kernel")
+        return original(kernel)
+
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        yield seen
+        with mock.patch.object(CpuKernel, "optimized", optimized):
+            yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-
-
-def one_thread_after_another(function, threads, given, buffers):
-    """Stands in for `mosaic.for_each_thread` where there is no GPU."""
-
-    def run(thread, buffers):
-        return function(thread, given, buffers)
-
-    return jax.lax.fori_loop(np.uint32(0), np.uint32(threads), run, buffers)
 
 
 def corridor(**changes):

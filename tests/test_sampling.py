@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.special import ndtri
 
 from jaxsurv import sampling
@@ -81,3 +82,20 @@ def test_ties_and_random_actions_are_uniform(values, epsilon, expected, seed):
     actions = jax.vmap(epsilon_greedy, (0, None, None))(keys, jnp.array(values, float), epsilon)
     shares, expected = np.bincount(actions, minlength=4) / len(keys), np.array(expected)
     assert (abs(shares - expected) <= 4.5 * np.sqrt(expected * (1 - expected) / len(keys))).all()
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, 1), (0.05, 0.3), (0.9, 7), (2.5, 400), (1e6, 3e6)])
+def test_gamma_and_beta_follow_their_distributions(a, b):
+    keys = jax.random.split(jax.random.key(0), 20_000)
+    gammas = jax.vmap(lambda key: sampling.gamma(key, jnp.array([a, a])))(keys)
+    betas = jax.vmap(lambda key: sampling.beta(key, a, b))(keys)
+    levels = np.linspace(0.05, 0.95, 19)
+    for draws, exact in ((gammas[:, 1], stats.gamma(a)), (betas, stats.beta(a, b))):
+        shares = (np.asarray(draws)[:, None] <= exact.ppf(levels)).mean(axis=0)
+        np.testing.assert_allclose(shares, levels, atol=0.015)  # four standard errors
+    assert abs(stats.spearmanr(*gammas.T).statistic) < 0.03
+
+
+def test_an_invalid_shape_gives_nan_and_does_not_loop():
+    draws = sampling.gamma(jax.random.key(0), jnp.array([0, -1, np.nan, np.inf, 1e-30, 3e38]))
+    np.testing.assert_array_equal(np.isnan(draws), [1, 1, 1, 1, 0, 0])

@@ -3,7 +3,14 @@
 import contextlib
 from collections.abc import Callable, Hashable
 
-from jaxsurv._compiler.primitives import control, indexing, random, reductions, shapes  # noqa: F401
+from jaxsurv._compiler.primitives import (  # noqa: F401 (importing them registers their rules)
+    control,
+    indexing,
+    random,
+    reductions,
+    shapes,
+    sorting,
+)
 from jaxsurv._compiler.program import Builder, Program, RebuildError, TooLargeError, building
 from jaxsurv._compiler.schedule import schedule
 

@@ -59,6 +59,10 @@ def _select(which: Scalar, first: Scalar, *others: Scalar) -> Scalar:
     return first
 
 
+def sorts_before(x: Scalar, y: Scalar) -> Scalar:
+    return (x < y) | (x.eq(x) & y.ne(y))  # NaN comes last
+
+
 DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "abs": abs,
     "add": lambda x, y: x | y if x.dtype == bool else x + y,
@@ -76,10 +80,12 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "integer_pow": _integer_power,
     "is_finite": lambda x: abs(x) < math.inf,
     "le": operator.le,
+    "le_to": lambda x, y: ~sorts_before(y, x),
     "log": functions.log,
     "log1p": functions.log1p,
     "logistic": lambda x: 1 / (1 + functions.exp(-x)),
     "lt": operator.lt,
+    "lt_to": sorts_before,
     "max": maximum,
     "min": minimum,
     "mul": lambda x, y: x & y if x.dtype == bool else x * y,

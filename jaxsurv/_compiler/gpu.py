@@ -57,7 +57,12 @@ class ThreadWriter:
         self._memory, self._threads = memory, threads
         self._thread = _apply("widen", _POSITION, INT32, thread)
         self._known: ChainMap[Scalar, ir.Value] = ChainMap({program.group: thread})
-        accesses = [x.address for x, _ in program.kernel.walk() if isinstance(x, Load | Store)]
+        accesses = [
+            x.address.plus(i)
+            for x, _ in program.kernel.walk()
+            if isinstance(x, Load | Store)
+            for i in range(len(x.targets if isinstance(x, Load) else x.values))
+        ]
         self._by_rows = {at.buffer for at in accesses if at.base.varies}
         indexed = {at.buffer for at in accesses if at.base.value is None}
         # What a thread owns and reaches by constants alone is in registers while the kernel runs.

@@ -59,7 +59,7 @@ class JaxBackend:
         self._row = life.row if trace else {}
         self.lanes = batch_size.lanes_for(life, self._on_cpu)
         row_bytes = self.lanes * size_in_bytes(self._row)
-        self._chunks = power_of_two(_TRACE_BYTES / (1 + row_bytes), 1, _CHUNKS)
+        self._chunks = power_of_two(_TRACE_BYTES / (1 + row_bytes), 1, 4 if debugging else _CHUNKS)
         self._steps_a_call = 1
         self.begin, self.advance = _jit(self._begin), _jit(self._advance, donate_argnums=1)
 

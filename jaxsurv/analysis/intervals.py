@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
 _TAIL = 0.025
 _Z = special.ndtri(1 - _TAIL)
@@ -78,6 +79,6 @@ def for_paired_rates(wins: int, losses: int, pairs: int) -> tuple[float, float]:
         def chance_below(x: float) -> float:
             return special.betainc(wins, losses + 1, np.clip((x / untied + 1) / 2, 0, 1)).mean()
 
-        return optimize.brentq(lambda x: chance_below(x) - _TAIL, -1, 1)
+        return scipy.optimize.brentq(lambda x: chance_below(x) - _TAIL, -1, 1)
 
     return low(wins, losses), -low(losses, wins)

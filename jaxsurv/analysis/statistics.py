@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special, stats
+from scipy import special
 
 from jaxsurv._core import checks
 from jaxsurv.analysis import intervals
@@ -90,4 +90,8 @@ def _paired(gaps: np.ndarray, is_rate: bool) -> tuple[float, ...]:
     if max(wins, losses) < len(gaps):  # a life that has not been drawn may go either way
         sample = sample._replace(lowest=np.array(-size), highest=np.array(size))
     t = np.abs(sample.mean) / sample.sd * np.sqrt(len(gaps))
-    return gaps.mean(), *map(float, intervals.for_mean(*sample)), 2 * stats.t.sf(t, len(gaps) - 1)
+    return (
+        gaps.mean(),
+        *map(float, intervals.for_mean(*sample)),
+        2 * special.stdtr(len(gaps) - 1, -t),
+    )

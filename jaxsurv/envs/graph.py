@@ -1,7 +1,7 @@
 """Which states of a finite world lead to which."""
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
+import scipy  # which loads its slow parts only when they are used
 
 
 def reachable(
@@ -15,6 +15,6 @@ def reachable(
     if not len(states):
         return np.zeros(count, bool)
     targets = successors[taken].astype(np.int32)
-    edges = coo_array((np.ones(len(sources)), (sources, targets)), (count, count))
+    edges = scipy.sparse.coo_array((np.ones(len(sources)), (sources, targets)), (count, count))
     graph = (edges.T if backwards else edges).tocsr()
-    return np.isfinite(csgraph.dijkstra(graph, indices=states, min_only=True))
+    return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=states, min_only=True))

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 import xarray as xr
 from jax import Array, lax
-from scipy.fft import next_fast_len
 
 from jaxsurv._core import axes, checks
 from jaxsurv._life.settings import checked_budget, checked_horizon
@@ -67,7 +67,7 @@ class BudgetGrid(NamedTuple):
 
     @property
     def padded(self) -> int:
-        return next_fast_len(self.levels + 2 * self.reach, real=True)
+        return scipy.fft.next_fast_len(self.levels + 2 * self.reach, real=True)
 
 
 def _common_unit(rewards: np.ndarray) -> float:

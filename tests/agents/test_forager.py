@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
-from jaxsurv._engine.layout import size_in_bytes
+from jaxsurv._engine.tracing import size_in_bytes
 from jaxsurv.agents import Forager
 from jaxsurv.envs import SurvivalGrid
 from tests.helpers import SEEDS, briefing, transition

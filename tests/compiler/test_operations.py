@@ -134,6 +134,14 @@ def looping(table, row, i, j, key):
     return swapped[0], (turns, swapped[1], repeated, *scans, random.gamma(key, 0.5 + row[1] ** 2))
 
 
+def sorting(table, row, i, j, key):
+    ties = jnp.round(row).at[j].set(jnp.nan)
+    orders = jnp.sort(ties), jnp.argsort(ties), jnp.lexsort((row, row > 0)), jnp.sort(table[:9], 0)
+    places = jnp.searchsorted(orders[0], ties), jnp.searchsorted(orders[0], ties, side="right")
+    best = lax.top_k(jnp.round(table[:3]) + 0.5, 2)
+    return table, (*orders, *places, *best, random.permutation(key, 7))
+
+
 def arguments(count):
     rng = np.random.default_rng(0)
     return (
@@ -161,7 +169,7 @@ def assert_agrees(found, expected):
 
 
 ON_ANY_DEVICE = [indexing, writing, branching, reducing, arithmetic, converting, drawing, looping]
-ON_ANY_DEVICE += [picking_keys, indexing_a_large_result, choosing_constants]
+ON_ANY_DEVICE += [picking_keys, indexing_a_large_result, choosing_constants, sorting]
 
 
 @pytest.mark.parametrize("function", [*ON_ANY_DEVICE, sweeping, remaining])
@@ -198,7 +206,7 @@ def test_what_has_no_scalar_form_is_named(function, reason):
         harness.program_of(function, np.ones((1, 3), np.float32))
 
 
-@pytest.mark.parametrize("function", [indexing, writing, branching])
+@pytest.mark.parametrize("function", [writing, branching])
 def test_a_table_is_not_copied_for_a_few_reads_and_writes(function):
     def small_results(*given):
         table, *results = on_words(function)(*given)

@@ -219,7 +219,7 @@ class Program(Choices):
 
     def loop(self):
         which, first, turns = self.among([0, 1]), self.value(), self.shaped((), "int32") % 4
-        seed = self.rng.integers(2**30)
+        seed = int(self.rng.integers(2**30))
 
         def turn(i, carry):
             inner = Program(seed, self.key, [*self.values, i, carry[1]], self.tables, self.shared)

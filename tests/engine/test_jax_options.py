@@ -1,7 +1,5 @@
 """JAX's options for debugging and for strict arithmetic work through `simulate`."""
 
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +7,6 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv import _compiler as lanes
-from jaxsurv._engine import scheduler
 from tests.helpers import Fixed, Steady
 
 SMALL = {"lives": 3, "horizon": 5, "trace": True}
@@ -66,9 +62,3 @@ def test_strict_promotion_holds_for_users_code():
     js.simulate(Steady(), Mixing(), **SMALL)
     with jax.numpy_dtype_promotion("strict"), pytest.raises(ValueError, match="no available impl"):
         js.simulate(Steady(), Mixing(), **SMALL)
-
-
-def test_a_jax_without_mosaic_runs_gpus_without_the_kernel(monkeypatch):
-    monkeypatch.delattr(lanes, "mosaic", raising=False)
-    monkeypatch.setitem(sys.modules, "jaxsurv._compiler.mosaic", None)
-    assert not scheduler.has_gpu_kernel(type("Card", (), {"platform": "gpu"}))

@@ -149,7 +149,7 @@ def test_a_bad_file_in_one_process_ends_both(start, tmp_path):
         ("assert me == 0; js.simulate(Steady(), Fixed())", "it has exited"),
         (
             """
-            scheduler.run_jobs = scheduler.run_jobs if me == 0 else None
+            scheduler.run_blocks = scheduler.run_blocks if me == 0 else None
             js.simulate(Steady(), Fixed(), lives=10**4, horizon=10**9)
             """,
             "TypeError",

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
-from jaxsurv._compiler import scalarize
-from jaxsurv._engine.program import Options, programs_for
+from jaxsurv._compiler import cpu, walker
+from jaxsurv._engine import backends
 from jaxsurv._life import life
 from jaxsurv._study.study import Study
+from tests.compiler import harness
 from tests.engine.random_programs import RandomWorld
 from tests.helpers import Fixed, Steady
 
@@ -29,20 +30,29 @@ def plain_jax(setting, seed):
     return setting.env.tables(lives(jnp.arange(LIVES)))
 
 
-@pytest.mark.seeds(8)
-def test_a_random_program(seed):
-    with jax.enable_x64(seed % 5 == 4):
-        world = RandomWorld.of(seed)
-        runs = js.simulate(world, AGENT, lives=LIVES, horizon=STEPS, seed=seed, tables=True)
-        (setting,) = Study(world, AGENT).work().settings
-        for name, expected in plain_jax(setting, seed).items():
+@pytest.mark.seeds(10)
+def test_a_random_program(seed, monkeypatch):
+    def check(backend):
+        options = {"lives": LIVES, "horizon": STEPS, "seed": seed, "tables": True}
+        runs = js.simulate(world, AGENT, backend=backend, **options)
+        for name, values in expected.items():
             got = runs[f"table_{name}"].values
-            np.testing.assert_array_equal(got, np.asarray(expected).astype(got.dtype), name)
+            np.testing.assert_array_equal(got, np.asarray(values).astype(got.dtype), name)
 
-
-def test_most_random_programs_take_the_fast_path():
-    settings = [Study(RandomWorld.of(seed), AGENT).work().settings[0] for seed in range(8)]
-    assert sum(program.scalar for program in programs_for(settings, Options(tables=True))) >= 5
+    with jax.enable_x64(seed % 5 == 4), jax.default_device(jax.devices("cpu")[0]):
+        work = Study(world := RandomWorld.of(seed), AGENT).work()
+        expected = plain_jax(work.settings[0], seed)
+        if seed % 8 in (0, 3):
+            check("jax")
+        if seed % 8 == 3:  # these have floats of 16 bits, which a kernel refuses
+            return
+        check("kernel")
+        (backend,) = backends.backends_for(work, "kernel", True, "cpu")
+        other = harness.RUNNABLE[["16 wide", "4 wide"][seed % 2]]
+        monkeypatch.setattr(backend, "kernel", cpu.CpuKernel(backend.program, other))
+        check("kernel")
+        register, target = list(harness.FOREIGN.items())[seed % 3]
+        assert register in harness.assembly(backend.program, target)
 
 
 @js.pytree
@@ -71,6 +81,6 @@ def test_known_hard_cases(first, pay, expected):
 
 
 def test_a_bug_in_the_compiler_is_not_taken_for_a_limit(monkeypatch):
-    monkeypatch.setattr(scalarize, "_apply", lambda *_: 1 / 0)
+    monkeypatch.setattr(walker, "elementwise", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         js.simulate(Steady(n_actions=77), Fixed())

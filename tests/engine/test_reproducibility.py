@@ -8,9 +8,8 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv._compiler import mosaic
-from jaxsurv._engine import layout, pacing, scheduler
-from tests.helpers import Fixed, Steady, one_thread_after_another, python
+from jaxsurv._engine import jax_backend, kernel_backend, scheduler
+from tests.helpers import Fixed, Steady, python
 
 ENV, AGENT = js.envs.SurvivalGrid(), js.agents.STQ()
 
@@ -19,18 +18,22 @@ def run(**options):
     return js.simulate(ENV, AGENT, 100, **{"lives": 257, "horizon": 600} | options)
 
 
-def test_a_life_is_the_same_in_any_company():
-    many = run().drop_dims("time")
-    xr.testing.assert_equal(run(lives=4).drop_dims("time"), many.isel(life=range(4)))
-    xr.testing.assert_equal(run(lives=[200, 3]).drop_dims("time"), many.sel(life=[200, 3]))
+@pytest.mark.parametrize("backend", ["jax", "kernel"])
+def test_a_life_is_the_same_in_any_company(backend):
+    many = run(backend=backend).drop_dims("time")
+    for lives in ([0, 1, 2, 3], [200, 3]):
+        few = run(lives=lives, backend=backend).drop_dims("time")
+        xr.testing.assert_equal(few, many.sel(life=lives))
 
 
-@pytest.mark.parametrize(("length", "cores"), [(1, 1), (37, 3), (10**6, 5)])
-def test_chunks_and_cores_change_nothing(monkeypatch, length, cores):
-    expected = run()
-    monkeypatch.setattr(pacing.Pace, "call_length", lambda *_: length)
+@pytest.mark.parametrize("backend", ["jax", "kernel"])
+@pytest.mark.parametrize(("seconds", "cores"), [(1e-9, 1), (1e-3, 3), (100, 5)])
+def test_chunks_and_cores_change_nothing(monkeypatch, backend, seconds, cores):
+    expected = run(backend=backend)
+    monkeypatch.setattr(jax_backend, "CALL_SECONDS", seconds)
+    monkeypatch.setattr(kernel_backend, "CALL_SECONDS", seconds)
     monkeypatch.setattr(scheduler, "workers_on", lambda devices: devices[:1] * cores)
-    xr.testing.assert_identical(run(), expected)
+    xr.testing.assert_identical(run(backend=backend), expected)
 
 
 def test_replay_and_live_repeat_a_life():
@@ -92,20 +95,3 @@ def test_agents_face_the_same_noise_however_much_they_draw():
     agents = {"none": Fixed(), "some": js.agents.Random()}
     runs = js.simulate(Steady(0.0, 1.0), agents, lives=9, horizon=50, trace=True)
     np.testing.assert_array_equal(*runs.trace_reward)
-
-
-@pytest.mark.parametrize(("threads", "trace"), [(False, True), (True, True), (True, False)])
-def test_the_gpu_plans_give_the_cpus_lives(monkeypatch, threads, trace):
-    def sweep():
-        options = {"over": {"env.slip": [0, 0.2]}, "trace": trace, "tables": trace}
-        return js.simulate(ENV, AGENT, [30, 47], lives=20, horizon=75, curve_points=11, **options)
-
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = sweep()
-    assert 0.1 < expected.survived.mean() < 0.9
-    if not scheduler.has_gpu_kernel(jax.devices()[0]):
-        monkeypatch.setattr(mosaic, "for_each_thread", one_thread_after_another)
-        monkeypatch.setattr(layout, "_GPU_BLOCK_LIVES", 16)
-    monkeypatch.setattr(scheduler, "suits_wide_batches", lambda device: True)
-    monkeypatch.setattr(scheduler, "has_gpu_kernel", lambda device: threads)
-    xr.testing.assert_allclose(sweep(), expected, atol=1e-3)

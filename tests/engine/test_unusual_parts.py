@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
-from jaxsurv._engine import scheduler
-from jaxsurv._engine.program import Options, programs_for
+from jaxsurv._engine.backends import backends_for
 from jaxsurv._study.study import Study
 from jaxsurv.agents import Random, Safest, Shield, TwoModes
 from tests.helpers import Fixed, Steady, compilations, corridor
@@ -48,9 +47,11 @@ class Keyed(Fixed):
         return state, jax.random.randint(self.key, (), 0, 4)
 
 
-@pytest.mark.parametrize("size", [0, 6])
-def test_a_trace_holds_whole_observations(size):
-    runs = js.simulate(Counting(size), Fixed(), 3, lives=2, horizon=4, trace=True)
+@pytest.mark.parametrize(
+    ("size", "backend"), [(0, "kernel"), (6, "kernel"), (99, "kernel"), (6, "jax")]
+)
+def test_a_trace_holds_whole_observations(size, backend):
+    runs = js.simulate(Counting(size), Fixed(), 3, lives=2, horizon=4, trace=True, backend=backend)
     expected = np.broadcast_to([[0], [1], [2], [np.nan]], (2, 4, size))
     np.testing.assert_array_equal(runs.trace_state, expected)
 
@@ -129,21 +130,6 @@ def measures_at_birth(agent, key):
 
 
 @js.pytree
-class Cycling(Fixed):
-    def act(self, key, state, now):
-        return state, (now.budget % 4).astype(int)
-
-
-def test_a_step_that_the_gpu_kernel_cannot_hold_runs_without_it(monkeypatch, caplog):
-    monkeypatch.setattr(scheduler, "suits_wide_batches", lambda device: True)
-    monkeypatch.setattr(scheduler, "has_gpu_kernel", lambda device: True)
-    with caplog.at_level("INFO", "jaxsurv"):
-        runs = js.simulate(Steady(), Cycling(), 6, lives=1, horizon=4, trace=True)
-    assert "several kernels, because of: the operation rem" in caplog.text
-    assert runs.trace_action.values.tolist() == [[2, 1, 0, 3]]
-
-
-@js.pytree
 class Searching(Fixed):
     """Counts, in each of `size` cells, up to a number drawn for the life."""
 
@@ -165,10 +151,10 @@ class Searching(Fixed):
 
 
 @pytest.mark.parametrize(("size", "lanes"), [(4, 256), (2**12, 4), (2**15, 1)])
-def test_only_heavy_loops_narrow_a_tile(size, lanes):
+def test_only_heavy_loops_narrow_a_batch(size, lanes):
     agent = Searching(size=size)
-    (setting,) = Study(Steady(), agent).work().settings
-    assert programs_for([setting], Options())[0].layout.lanes == lanes
-    runs = js.simulate(Steady(), agent, lives=23, horizon=3)
-    assert len(np.unique(runs.goal)) > 3
-    np.testing.assert_array_equal(runs.counted, 3 * runs.goal)
+    assert backends_for(Study(Steady(), agent).work(), "jax", False, "cpu")[0].lanes == lanes
+    for backend in ("jax", "kernel"):
+        runs = js.simulate(Steady(), agent, lives=23, horizon=3, backend=backend)
+        assert len(np.unique(runs.goal)) > 3
+        np.testing.assert_array_equal(runs.counted, 3 * runs.goal)

@@ -11,8 +11,7 @@ import pytest
 import xarray as xr
 
 import jaxsurv as js
-from jaxsurv._engine.program import Options, programs_for
-from jaxsurv._engine.spans import Span
+from jaxsurv._engine.backends import backends_for
 from jaxsurv._study.describe import describe, rebuild
 from jaxsurv._study.study import Study
 from jaxsurv.agents import STQ, QLearning, TwoModes
@@ -52,18 +51,18 @@ def test_our_worlds(env):
 
 
 @pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
-def test_programs_export_for_cuda_with_no_host_callback(agent, env):
-    unstable = [jax.export.DisabledSafetyCheck.custom_call("mosaic_gpu_v2")]
+def test_our_agents_export_for_cuda_with_no_host_callback(agent, env):
     with jax.enable_x64():  # under which dtypes are likeliest to drift
-        (setting,) = Study(env, agent, 100).work().settings
-        program = programs_for([setting], Options(wide=True, gpu_kernel=True))[0]
-        pool = program.empty.eval_shape((2, program.layout.capacity))
-        given = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), setting)
-        export = jax.export.export(program.advance, platforms=["cuda"], disabled_checks=unstable)
-        code = export(pool, given, np.int32(1), Span(*np.int32([0, 1, 1]))).mlir_module()
+        work = Study(env, agent, 100).work()
+        (backend,) = backends_for(work, "jax", False, "gpu")
+        setting = jax.tree.map(lambda x: np.stack([x, x]), work.settings[0])
+        batch = backend.begin.eval_shape(setting, work.seed, np.zeros((2, 8), np.int32))
+        export = jax.export.export(backend.advance, platforms=["cuda"])
+        code = export(setting, batch, np.int32([0, 1]), np.int32(1)).mlir_module()
+        (chosen,) = backends_for(work, "auto", False, "cpu")
     assert "stablehlo.while" in code
-    assert ("mosaic_gpu" in code) == (name_of(agent) not in [*LABELLED, "Forager", "Safest"])
     assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
+    assert (chosen.name == "jax") == (name_of(agent) in [*LABELLED[1:], "Forager"])
 
 
 @contextlib.contextmanager
@@ -78,8 +77,8 @@ def strict_promotion():
 def test_our_parts_run_under_a_users_strict_promotion(agent, env):
     with strict_promotion():
         life = jax.eval_shape(lambda key: js.live(key, env, agent, 9, 5), jax.random.key(0))
-        (program,) = programs_for(Study(env, agent, 9).work().settings, Options(tables=True))
-    assert life.final_budget.dtype == program.slot.life.ledger.budget.dtype == np.float32
+        (backend,) = backends_for(Study(env, agent, 9).work(), "auto", True, "cpu")
+    assert life.final_budget.dtype == backend.life.state.ledger.budget.dtype == np.float32
 
 
 def test_our_functions_run_under_a_users_strict_promotion():

@@ -136,10 +136,11 @@ def _written(x: Array, index: Index, value: Scalar) -> Array:
 @rule("select_n")
 def select_n(call: Call, which: Array, *cases: Array) -> Array:
     """Choose between two versions of one table by masking the writes in which they differ."""
+    choice = which.fill if which.shape else which.at()
     match cases:
-        case Table() as off, Table() as on if off.version is on.version and which.fill is not None:
+        case Table() as off, Table() as on if off.version is on.version and choice is not None:
             common = sum(a is b for a, b in zip(off.writes, on.writes, strict=False))
-            table, holds = Table(off.shape, off.version, off.writes[:common]), which.fill.ne(0)
+            table, holds = Table(off.shape, off.version, off.writes[:common]), choice.ne(0)
             for version, mask in ((on, holds), (off, ~holds)):
                 for position, value in version.writes[common:]:
                     table = table.written(position, select(mask, value, table.read(position)))
