@@ -42,6 +42,8 @@ def draw() -> None:
     js.plots.save_figure(figure, "figure")
 
 
+AGENTS = {"agent.epsilon": np.linspace(0, 0.2, 100), "agent.discount": np.linspace(0.9, 0.96, 100)}
+WORLDS = {"env.slip": np.linspace(0, 0.2, 100), "env.spread": np.linspace(0.2, 0.3, 100)}
 SWEEP = {"agent.epsilon": np.linspace(0, 0.2, 40), "agent.initial_value": np.linspace(50, 100, 25)}
 CASES = {
     "1 life, 100 steps": simulation(lives=1, horizon=100),
@@ -64,6 +66,9 @@ CASES = {
     "20 actions": simulation(world(100, 20)),
     "user's agent": simulation(world(100, 4), ExpectedSarsa()),
     "sweep, 1,000 settings x 500 lives": simulation(lives=500, over=SWEEP),
+    "sweep, 10,000 agents x 10 lives": simulation(lives=10, over=AGENTS),
+    "sweep, 10,000 worlds x 10 lives": simulation(lives=10, over=WORLDS),
+    "the jax back end": simulation(backend="jax"),
     "traces and tables, 500 lives": simulation(lives=500, trace=True, tables=True),
     "live under the user's vmap, 500 lives": lambda: own_vmap(
         jax.random.split(jax.random.key(0), 500)

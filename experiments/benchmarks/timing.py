@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsurv._compiler import cpu
 from jaxsurv._engine import scheduler
 
 
@@ -16,7 +17,8 @@ def machine() -> str:
     cores = len(scheduler.workers_on(jax.devices("cpu")))
     cards = "" if devices[0].platform == "cpu" else f"{len(devices)} x {devices[0].device_kind}, "
     software = f"Python {platform.python_version()}, JAX {jax.__version__}"
-    return f"{cards}{cores} cores, {software}"
+    target = cpu.host()
+    return f"{cards}{cores} cores of {target.cpu} ({target.width} floats a vector), {software}"
 
 
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:

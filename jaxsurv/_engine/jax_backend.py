@@ -30,7 +30,7 @@ from jaxsurv._life.life import Life, Setting, Status, advance, blank, reports
 # XLA would skip rounding to bfloat16 wherever it fuses, so results would depend on the batching.
 _jit = functools.partial(jax.jit, compiler_options={"xla_allow_excess_precision": False})
 _MOST_ON_GPU = 2**17  # lives in a batch
-_CHUNKS, _TRACE_BYTES = 256, 2**25  # the most in one call
+_CHUNKS, _TRACE_BYTES = 64, 2**25  # the most in one call
 
 
 class Batch(NamedTuple):

@@ -172,7 +172,7 @@ class BoundedPlanner(Planner):
 
     def act(self, key: Array, state: PlannerState, now: Situation) -> tuple[PlannerState, Array]:
         opens_episode = now.time % state.knowledge.geometry.episode_length == 0
-        belief = lax.cond(opens_episode, self._think_hard, self._think_quickly, state)
+        belief = lax.cond(opens_episode, self._refit, self._update_ellipsoid, state)
         state, action = super().act(key, state._replace(belief=belief), now)
         belief = belief._replace(
             first_bound=jnp.where(now.time == 0, self.start_bound(state), belief.first_bound),
@@ -180,14 +180,14 @@ class BoundedPlanner(Planner):
         )
         return state._replace(belief=belief), action
 
-    def _think_quickly(self, state: PlannerState) -> Belief:
+    def _update_ellipsoid(self, state: PlannerState) -> Belief:
         known, belief = state.knowledge, state.belief
         model, data = self._model(known.weight_bound, known.offset), observations(known)
         weights = model.fit(data, belief.weights, iterations=1)
         interval = model.narrow(data, weights, belief.interval, rounds=1)
         return belief._replace(weights=weights, interval=interval)
 
-    def _think_hard(self, state: PlannerState) -> Belief:
+    def _refit(self, state: PlannerState) -> Belief:
         known, belief = state.knowledge, state.belief
         model, data = self._model(known.weight_bound, known.offset), observations(known)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -141,7 +142,7 @@ def _world_figure(env: SurvivalGrid) -> Figure:
     figure = new_figure(7.2, 4.8)
     rows = figure.add_gridspec(2, height_ratios=(3, 2))
     top: Any = figure.add_subplot(rows[0], projection="3d")
-    plots.relief(env, env.mean_rewards(), "Mean reward", ax=top)
+    plots.relief(env, jax.jit(SurvivalGrid.mean_rewards)(env), "Mean reward", ax=top)
     top.view_init(elev=22, azim=-76)
     top.set_box_aspect((25, 6, 7), zoom=1.85)
     top.xaxis.labelpad, top.yaxis.labelpad, top.zaxis.labelpad = 10, -10, -9

@@ -1,5 +1,6 @@
 """The profile bound: the least score of a row among all weights whose loss is below a level."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from jaxsurv.safety.newton import whitener
 
 _ROWS_AT_ONCE = 8
 _ITERATIONS = 12
-_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01, 0.0)
+_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01)
 _NEARLY = 0.02  # weights this little above the level count as plausible; it can only loosen a bound
 
 
@@ -22,28 +23,46 @@ class _Search(NamedTuple):
     tried: Array
 
 
+class _Dual(NamedTuple):
+    """A point and a price. Weak duality and strong convexity make a bound of any such pair."""
+
+    point: Array
+    price: Array
+    bound: Array  # before any allowance for rounding
+
+
 def _descend(loss: Loss, level: Array, weights: Array, row: Array) -> tuple[Array, Array]:
     """Return a lower bound on row . v over {J(v) <= level}, and the last plausible v met."""
 
-    def iterate(carry: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, ...], None]:
-        point, bound, witness = carry
-        excess, gradient = loss.least_value(point) - level, loss.gradient(point)
+    def fall(excess: Array, slope: Array, price: Array) -> Array:
+        return (loss.prior_variance * (slope @ slope) / 2 - excess) / price
+
+    def iterate(carry: tuple[Array, Array, _Dual, Array], _: None) -> tuple[tuple, None]:
+        point, value, best, witness = carry
+        excess, gradient = value - level, loss.gradient(point)
         root = whitener(loss.curvature(point))
         room = jnp.maximum(jnp.square(root @ gradient).sum() - 2 * excess, 0.01)
         price = jnp.sqrt(room / (jnp.square(root @ row).sum() + 1e-9))
         tilted = gradient + price * row
-        # Weak duality and strong convexity make this a bound at any point and any price.
-        slope = jnp.abs(tilted) + loss.gradient_error(point) + 2.0**-23 * price * jnp.abs(row)
-        fall = (loss.prior_variance * (slope @ slope) / 2 - excess) / price
-        dual = row @ point - fall - ROUNDING * (jnp.abs(row) @ jnp.abs(point) + jnp.abs(fall))
-        direction = -root.T @ (root @ tilted)
-        options = point + jnp.array(_LENGTHS, point.dtype)[:, None] * direction
-        best = options[jnp.nanargmin(jax.vmap(loss.value)(options) + price * (options @ row))]
+        dual = _Dual(point, price, row @ point - fall(excess, tilted, price))
+        best = jax.tree.map(functools.partial(jnp.where, dual.bound > best.bound), dual, best)
+        options = point - jnp.array(_LENGTHS, point.dtype)[:, None] * (root.T @ (root @ tilted))
+        values = jnp.append(jax.vmap(loss.value)(options), value)  # the last is to stay
+        options = jnp.vstack([options, point])
+        chosen = jnp.nanargmin(values + price * (options @ row))
         witness = jnp.where(excess <= _NEARLY, point, witness)
-        return (best, jnp.fmax(bound, dual), witness), None
+        return (options[chosen], values[chosen], best, witness), None
 
-    start = weights, jnp.array(-jnp.inf, weights.dtype), weights
-    return lax.scan(iterate, start, length=_ITERATIONS)[0][1:]  # type: ignore[arg-type]
+    none_yet = _Dual(weights, jnp.ones((), weights.dtype), jnp.array(-jnp.inf, weights.dtype))
+    start = weights, loss.value(weights), none_yet, weights
+    _, _, (point, price, _), witness = lax.scan(iterate, start, length=_ITERATIONS)[0]
+
+    # The best bound again, less all that rounding may have added to it.
+    slope = jnp.abs(loss.gradient(point) + price * row)
+    slope += loss.gradient_error(point) + 2.0**-23 * price * jnp.abs(row)
+    drop = fall(loss.least_value(point) - level, slope, price)
+    bound = row @ point - drop - ROUNDING * (jnp.abs(row) @ jnp.abs(point) + jnp.abs(drop))
+    return jnp.fmax(bound, -jnp.inf), witness
 
 
 def raise_lower_bounds(
