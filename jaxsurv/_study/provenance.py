@@ -124,6 +124,8 @@ def _check_lives(runs: xr.Dataset, origin: Study, asked: Study, life: int | None
     lives = {*stored[:: math.ceil(len(stored) / count)], *{life}.intersection(stored)}
     probe = dataclasses.replace(origin, lives=sorted(lives), trace=False, regret=False)
     probe = dataclasses.replace(probe.narrowed(kept), trace=asked.trace, tables=asked.tables)
+    if "backend" not in runs.attrs:  # saved before that was recorded, so the caller may say
+        probe = dataclasses.replace(probe, backend=asked.backend)
     differs = _differences(runs, run_alone(probe))
     if life in lives and differs.sel(life=life).any():
         raise ValueError(f"life {life} does not come out as it was stored. {_CAUSES}. {_REMEDY}")

@@ -1,5 +1,7 @@
 """The scalar form of a function has to compute what JAX computes from it as written."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,8 +10,10 @@ from jax import lax, random
 
 from jaxsurv._compiler.gpu import GpuKernel
 from jaxsurv._compiler.instructions import UnsupportedError
+from jaxsurv._compiler.listing import listing
 from jaxsurv._compiler.program import Region
 from tests.compiler import harness, interpreter
+from tests.helpers import ROOT
 
 CONSTANT = np.arange(600.0, dtype=np.float32).reshape(200, 3)
 
@@ -215,6 +219,19 @@ def test_a_table_is_not_copied_for_a_few_reads_and_writes(function):
     program, _ = harness.program_of(small_results, *arguments(1))
     (step,) = (x for x in program.kernel.body if isinstance(x, Region) and x.kind == "all_lanes")
     assert sum(isinstance(x, Region) and x.kind == "loop" for x, _ in step.walk()) == 1
+
+
+def test_the_example_in_the_docs_is_what_the_compiler_builds():
+    def learn(q, state, reward):
+        return q.at[state].add(0.5 * (reward - q[state]), mode="clip")[state]
+
+    def operations(text):
+        return re.findall(r"v\d+ = ([a-z]+) [^[\n]+$", text, re.MULTILINE)
+
+    program, _ = harness.program_of(learn, np.ones((1, 100), "f4"), np.int32([0]), np.float32([0]))
+    step = listing(program.kernel).partition("all_lanes")[2].partition("loop")[2]
+    shown = operations((ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert operations(step.partition("each_lane")[0]) == shown != []
 
 
 def test_the_size_of_a_program_does_not_grow_with_its_arrays():
