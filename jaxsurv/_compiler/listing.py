@@ -29,10 +29,8 @@ def listing(kernel: Region) -> str:
                 case Store(address, values):
                     yield f"{place(address)} = {name(*values)}"
                 case Region(kind=kind, counter=counter, condition=condition):
-                    yield (
-                        f"{kind} {name(*(x for x in (counter, condition) if x is not None))}".strip()
-                        + ":"
-                    )
+                    scalars = [x for x in (counter, condition) if x is not None]
+                    yield f"{kind} {name(*scalars)}".strip() + ":"
                     yield from (f"  {line}" for line in lines(statement))
 
     return "\n".join(lines(kernel))

@@ -226,7 +226,7 @@ def test_the_example_in_the_docs_is_what_the_compiler_builds():
         return q.at[state].add(0.5 * (reward - q[state]), mode="clip")[state]
 
     def operations(text):
-        return re.findall(r"v\d+ = ([a-z]+) [^[\n]+$", text, re.MULTILINE)
+        return re.findall(r"^ *v\d+ = ([a-z]+) [^[\n]+$", text, re.MULTILINE)
 
     program, _ = harness.program_of(learn, np.ones((1, 100), "f4"), np.int32([0]), np.float32([0]))
     step = listing(program.kernel).partition("all_lanes")[2].partition("loop")[2]
