@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -54,6 +55,13 @@ def walk(function: ClosedJaxpr | Jaxpr, arguments: Sequence[Array]) -> list[Arra
             known.update(zip(equation.outvars, results, strict=True))
             current().check_size()
     return [read(atom) for atom in jaxpr.outvars]
+
+
+def expand(call: Call, definition: Callable[..., object], operands: Sequence[Array]) -> list[Array]:
+    """Apply a JAX function that computes a primitive from simpler ones."""
+    types: list[Any] = [atom.aval for atom in call.equation.invars]
+    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
+    return walk(jax.make_jaxpr(definition)(*shapes), operands)
 
 
 def elementwise(call: Call, *operands: Array) -> Array:

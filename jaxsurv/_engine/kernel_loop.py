@@ -9,7 +9,7 @@ import contextlib
 import operator
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import jax
 import numpy as np
@@ -25,25 +25,25 @@ from jaxsurv._compiler.rules import storage_dtype
 from jaxsurv._compiler.scalars import BOOL, INT32, Scalar, clip, constant, minimum, select
 from jaxsurv._compiler.walker import walk, without_dead_code
 from jaxsurv._engine.tracing import TracedLife, ledger_columns
-from jaxsurv._engine.work import SUMS, curve_terms
+from jaxsurv._engine.work import SUMS, Number, curve_terms
 from jaxsurv._life.life import Setting, Status
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _CHUNK = 16  # the most steps in a round
 
 
-class Given(NamedTuple):
-    """The entries of the argument "given"."""
+class Given(NamedTuple, Generic[Number]):
+    """The entries of the argument "given", as integers on the host and as scalars inside."""
 
-    rounds: Any  # the most in this call
-    groups: Any
-    total: Any  # lives in the block
-    lives: Any  # of each setting
-    sharing: Any  # lives that add to the same row of sums
-    horizon: Any
-    stride: Any
-    times: Any
-    lockstep: Any  # whether lanes take new lives only all together
+    rounds: Number  # the most in this call
+    groups: Number
+    total: Number  # lives in the block
+    lives: Number  # of each setting
+    sharing: Number  # lives that add to the same row of sums
+    horizon: Number
+    stride: Number
+    times: Number
+    lockstep: Number  # whether lanes take new lives only all together
 
 
 class Count(IntEnum):
@@ -208,7 +208,7 @@ class KernelLoop:
         inputs, outputs = self._step.jaxpr.invars[len(setting) :], self._step.jaxpr.outvars
         changing = [i for i in range(len(before)) if inputs[i] is not outputs[i]]
         # An ended life steps on unseen, which is cheapest, unless it will be read or could loop.
-        may_loop = self.traced.primitives & {"while", "cond", "random_gamma"}
+        may_loop = self.traced.primitives & {"while", "cond", "random_gamma", "call_hi_primitive"}
         is_masked = bool(self.traced.recorded or may_loop)
         with repeat(count, restarts=start.eq(0)) as turn, self._while_alive(is_masked):
             now = jax.tree.leaves(self._life())

@@ -8,7 +8,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from typing import Any
 
 import jax
 
@@ -16,11 +15,13 @@ from jaxsurv._core import machine
 from jaxsurv._engine.jax_options import JaxOptions
 from jaxsurv._engine.work import Backend, Block, Record, Report, Work, ceil_div
 
+Device = jax.Device  # type: ignore[name-defined]
+
 _BLOCKS_A_CORE = 8  # so that the cores finish at nearly the same time
 _FILLS = 16  # times that a block should fill its lanes, as they run part empty at its end
 
 
-def default_devices() -> list[Any]:
+def default_devices() -> list[Device]:
     """Return the device that the user has made JAX's default, or else all local ones."""
     chosen = jax.default_device.value
     if isinstance(chosen, str):
@@ -28,7 +29,7 @@ def default_devices() -> list[Any]:
     return jax.local_devices() if chosen is None else [chosen]
 
 
-def platform_of(devices: Sequence[Any]) -> str:
+def platform_of(devices: Sequence[Device]) -> str:
     return devices[0].platform
 
 
@@ -38,7 +39,7 @@ def _threads_on(cores: frozenset[int]) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(sys.maxsize, "jaxsurv")  # it starts one only if none is idle
 
 
-def workers_on(devices: Sequence[Any]) -> list[Any]:
+def workers_on(devices: Sequence[Device]) -> list[Device]:
     """Return a device for each thread. A GPU gets two, so that host work overlaps with kernels."""
     if platform_of(devices) != "cpu":
         return list(devices) * 2
@@ -78,7 +79,7 @@ def run_blocks(
     work: Work,
     backends: Sequence[Backend],
     blocks: Sequence[Block],
-    workers: Sequence[Any],
+    workers: Sequence[Device],
     deliver: Callable[[Block, Record], None],
     report: Report,
     check: Callable[[], None],
@@ -100,7 +101,7 @@ def run_blocks(
         with lock:
             report(steps)
 
-    def serve(device: Any) -> None:
+    def serve(device: Device) -> None:
         with jax.default_device(device), options.applied():
             for block in iter(waiting.get, None):
                 record = backends[block.settings[0]].run(work, block, report_in_turn)

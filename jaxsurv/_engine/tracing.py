@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
@@ -127,10 +128,10 @@ def form_of(setting: Setting) -> Form:
 def traced(setting: Setting, tables: bool, options: JaxOptions) -> TracedLife:
     """Trace a setting's code. A user's is traced at each call, as it may have changed."""
     trace = _traced_once if is_built_in(setting) else _trace
-    return trace(form_of(setting), tables, options)
+    return trace(form_of(setting), tables, options, _since_clearing.eval_shape().shape)
 
 
-def _trace(form: Form, tables: bool, options: JaxOptions) -> TracedLife:
+def _trace(form: Form, tables: bool, *rest_of_key: Hashable) -> TracedLife:
     setting = form[0].unflatten(ShapeDtypeStruct(*leaf) for leaf in form[1])
 
     def anew(function: Callable[..., object], *arguments: object, **fixed: bool) -> Traced:
@@ -147,3 +148,10 @@ def _trace(form: Form, tables: bool, options: JaxOptions) -> TracedLife:
 
 
 _traced_once = functools.lru_cache(maxsize=64)(_trace)
+_clearings = itertools.count()
+
+
+@jax.jit
+def _since_clearing() -> np.ndarray:
+    """Has another shape after each `jax.clear_caches()`, which so reaches our cache too."""
+    return np.zeros(next(_clearings))

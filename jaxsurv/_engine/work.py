@@ -96,5 +96,5 @@ def filled_up(count: int) -> int:
 
 
 def room_on_gpu() -> int:
-    """Return the bytes that one block may take."""
-    return min((jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**31) // 8, 2**32)
+    """Return the bytes that one block may take. Its tables are addressed with 32 bits."""
+    return min((jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**31) // 8, 2**31)

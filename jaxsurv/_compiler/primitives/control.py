@@ -1,5 +1,6 @@
 """Calls, branches and loops. A lane that does not take part in a turn or a branch is masked."""
 
+import functools
 import operator
 from collections.abc import Sequence
 
@@ -17,6 +18,13 @@ from jaxsurv._compiler.scalars import Scalar, constant
 def inline(call: Call, *operands: Array) -> list[Array]:
     (function,) = (call.params[x] for x in ("jaxpr", "call_jaxpr", "call") if x in call.params)
     return walker.walk(function, operands)
+
+
+@rule("call_hi_primitive")
+def high_level(call: Call, *operands: Array) -> list[Array]:
+    """Newer versions of JAX keep some functions, such as `searchsorted`, as one equation."""
+    definition = functools.partial(call.equation.primitive.to_lojax, **call.params)
+    return walker.expand(call, definition, operands)
 
 
 def _read_all(call: Call, buffers: Sequence[Buffer]) -> list[Array]:

@@ -1,6 +1,7 @@
 """JAX's random primitives, for its default generator. A key is one scalar of 64 bits."""
 
 import functools
+import sys
 
 import jax
 import numpy as np
@@ -90,7 +91,11 @@ def bits(call: Call, keys: Array) -> list[Array]:
 
 @rule("random_gamma")
 def gamma(call: Call, *operands: Array) -> list[Array]:
-    """Follow JAX's own definition, which is a loop."""
-    definition = functools.partial(call.equation.primitive.impl, **call.params)
-    shapes = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in call.equation.invars]  # type: ignore[attr-defined]
-    return walker.walk(jax.make_jaxpr(definition)(*shapes), operands)
+    """Follow JAX's own definition, which is a loop, and has no public name."""
+    names = vars(sys.modules.get("jax._src.random.core", sys))
+    definition = names.get("_gamma_impl_local") or names.get("_gamma_impl")
+    if definition is None:
+        raise UnsupportedError("jax.random.gamma in this version of JAX: use js.sampling.gamma")
+    return walker.expand(
+        call, functools.partial(definition, log_space=call.params["log_space"]), operands
+    )
