@@ -63,6 +63,7 @@ _TABLE: dict[str, dict[str, tuple[str, str | None]]] = {
     "to_signed": {"f": ("fptosi", "arith.fptosi")},
     "to_unsigned": {"f": ("fptoui", "arith.fptoui")},
     # A CPU calls these once for each lane. In float32, the common ones are decomposed.
+    "asinh": {"f": ("libm.asinh", "math.asinh")},
     "atan2": {"f": ("libm.atan2", "math.atan2")},
     "cbrt": {"f": ("libm.cbrt", "math.cbrt")},
     "cos": {"f": ("libm.cos", "math.cos")},

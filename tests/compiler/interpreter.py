@@ -15,7 +15,7 @@ from jaxsurv._compiler import gpu
 ON_FLOATS = {
     "addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide,
     "negf": np.negative, "absf": np.abs, "roundeven": np.rint, "powf": np.power,
-    "atan2": np.arctan2, "erf": special.erf, "erfc": special.erfc,
+    "asinh": np.arcsinh, "atan2": np.arctan2, "erf": special.erf, "erfc": special.erfc,
     "round": lambda x: np.trunc(float(x) + math.copysign(0.5, x)),
     "fma": lambda x, y, z: np.longdouble(x) * np.longdouble(y) + np.longdouble(z),
     "extf": float, "truncf": float,

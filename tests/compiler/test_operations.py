@@ -47,6 +47,9 @@ def reducing(table, row, i, j, key):
     folds = small.sum(0), small.max(1), small.min(), row.prod(), (row > 0).any(), (row > 0).all()
     ranks = ties.argmax(), ties.argmin(), jnp.round(small).argmax(0), (row > 0).argmax()
     running = small.cumsum(1), lax.cummax(row), row @ row, jax.nn.softmax(row), row.mean()
+    masked = jnp.where(row > 0, row, -jnp.inf)
+    running += tuple(lax.cumlogsumexp(x) for x in (row * 100, ties, masked, -masked))
+    running += (lax.cumlogsumexp(small, 1, reverse=True), lax.cumlogsumexp(table))
     joined = jnp.concatenate([row, row[:2]]), jnp.stack(jnp.split(row, 3), 1), jnp.arange(3) == j
     return table, (*folds, *ranks, *running, *joined)
 
@@ -57,6 +60,7 @@ def arithmetic(table, row, i, j, key):
     of_y = lax.erf, lax.erfc, lax.tanh, lax.logistic, lax.floor, lax.ceil, lax.sign, lax.tan
     mixed = x**y, y**3, jnp.arctan2(x, y), i // 3, i % 5, lax.clz(i)
     bits = lax.population_count(i), ~i ^ (j << 2), jax.nn.softplus(y), jax.nn.relu(y)
+    mixed += (lax.asinh(y), lax.asinh(y * 1e30), lax.asinh(y * 1e-20))
     return table, (*(f(x) for f in of_x), *(f(y) for f in of_y), *mixed, *bits)
 
 

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from jaxsurv._compiler import arrays
+from jaxsurv._compiler import arrays, functions
 from jaxsurv._compiler.arrays import Array, Element, Index, flatten, fold, unflatten
 from jaxsurv._compiler.decompositions import DECOMPOSITIONS
 from jaxsurv._compiler.program import Kind, current, temporary
@@ -97,9 +97,15 @@ def first_best(call: Call, x: Array) -> Array:
     return _reduced(call, x.shape[axes[0]], element)
 
 
-@rule("cummax", "cummin", "cumprod", "cumsum")
+def _log_add_exp(x: Scalar, y: Scalar) -> Scalar:
+    gap = x - y  # NaN if either is, or if both are the same infinity
+    return select(gap.ne(gap), x + y, maximum(x, y) + functions.log1p(functions.exp(-abs(gap))))
+
+
+@rule("cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum")
 def running_total(call: Call, x: Array) -> Array:
-    axis, combine = call.params["axis"], _COMBINE[call.name.removeprefix("cum")]
+    axis, name = call.params["axis"], call.name.removeprefix("cum")
+    combine = _log_add_exp if name == "logsumexp" else _COMBINE[name]
     length, totals = x.shape[axis], arrays.buffer_for(x)
 
     def along(at: Index) -> None:
