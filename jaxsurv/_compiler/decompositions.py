@@ -16,6 +16,14 @@ from jaxsurv._compiler.ranges import full_range
 from jaxsurv._compiler.scalars import Scalar, apply, clip, maximum, minimum, select
 
 
+def multiply(x: Scalar, y: Scalar) -> Scalar:
+    """As in XLA, a product with a boolean selects, so a false mask hides NaN and infinity."""
+    for mask, other in ((x, y), (y, x)):
+        if mask.operation == "select" and isinstance(mask.source, Scalar):
+            return select(mask.source, other, 0)
+    return x & y if x.dtype == bool else x * y
+
+
 def _divide(operation: str, x: Scalar, y: Scalar) -> Scalar:
     if x.dtype.kind == "f":
         by_constant = operation == "div" and y.value
@@ -88,7 +96,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "lt_to": sorts_before,
     "max": maximum,
     "min": minimum,
-    "mul": lambda x, y: x & y if x.dtype == bool else x * y,
+    "mul": multiply,
     "ne": Scalar.ne,
     "neg": operator.neg,
     "not": operator.invert,

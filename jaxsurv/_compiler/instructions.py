@@ -63,10 +63,15 @@ _TABLE: dict[str, dict[str, tuple[str, str | None]]] = {
     "to_signed": {"f": ("fptosi", "arith.fptosi")},
     "to_unsigned": {"f": ("fptoui", "arith.fptoui")},
     # A CPU calls these once for each lane. In float32, the common ones are decomposed.
+    "acos": {"f": ("libm.acos", "math.acos")},
+    "asin": {"f": ("libm.asin", "math.asin")},
     "asinh": {"f": ("libm.asinh", "math.asinh")},
+    "atan": {"f": ("libm.atan", "math.atan")},
     "atan2": {"f": ("libm.atan2", "math.atan2")},
+    "atanh": {"f": ("libm.atanh", "math.atanh")},
     "cbrt": {"f": ("libm.cbrt", "math.cbrt")},
     "cos": {"f": ("libm.cos", "math.cos")},
+    "cosh": {"f": ("libm.cosh", "math.cosh")},
     "erf": {"f": ("libm.erf", "math.erf")},
     "erfc": {"f": ("libm.erfc", "math.erfc")},
     "exp": {"f": ("libm.exp", "math.exp")},
@@ -77,6 +82,7 @@ _TABLE: dict[str, dict[str, tuple[str, str | None]]] = {
     "nextafter": {"f": ("libm.nextafter", None)},
     "pow": {"f": ("libm.pow", "math.powf")},
     "sin": {"f": ("libm.sin", "math.sin")},
+    "sinh": {"f": ("libm.sinh", "math.sinh")},
     "tan": {"f": ("libm.tan", "math.tan")},
     "tanh": {"f": ("libm.tanh", "math.tanh")},
 }

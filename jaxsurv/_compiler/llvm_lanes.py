@@ -17,7 +17,9 @@ def indices_in(writer: Writer, vector: str) -> Iterator[str]:
     vector = writer.emit(f"bitcast {type_of(INT32, writer.width)} {vector} to {pairs}")
     for i in range(writer.width // 2):
         pair = writer.emit(f"extractelement {pairs} {vector}, i32 {i}")
-        pair = writer.emit(f"freeze i64 {pair}")  # or LLVM extracts each half
+        # An empty instruction stops LLVM from extracting each half. `freeze` would too, but LLVM 22
+        # then leaves the truncation out, as random program 15 shows with vectors of four.
+        pair = writer.emit(f'call i64 asm "", "=r,0"(i64 {pair}) nounwind memory(none)')
         for half in (pair, writer.emit(f"ashr i64 {pair}, 32")):
             yield writer.emit(f"trunc i64 {half} to i32")
 

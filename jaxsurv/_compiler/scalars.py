@@ -5,6 +5,7 @@ An operation is simplified as it is built, and building it twice gives the same 
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from typing import TypeAlias
@@ -37,7 +38,7 @@ class Scalar:
 
     Attributes:
         operation: A row of `instructions.py`, or "constant", "load", "counter" or "group".
-        source: A constant's value, or the `Address` of a load.
+        source: A constant's value, the `Address` of a load, or what it was converted from.
         varies: Whether it may differ between lanes.
         depth: How deeply nested a region has to be for this to be known in it.
     """
@@ -75,7 +76,10 @@ class Scalar:
         if self.value is not None and new.kind == "f":
             return constant(self.value, new)
         if old == BOOL and new.kind == "f":
-            return select(self, constant(1, new), 0)
+            mask = select(self, constant(1, new), 0)
+            if mask.operation == "select":
+                mask.source = self  # see `multiply` in decompositions.py
+            return mask
         if (old.kind == "f") != (new.kind == "f"):
             return _saturated(self, new) if old.kind == "f" else apply("to_float", self, dtype=new)
         if old.itemsize == new.itemsize and old != BOOL:
@@ -179,18 +183,19 @@ def select(condition: Scalar, chosen: Operand, otherwise: Operand) -> Scalar:
 
 def maximum(x: Scalar, y: Operand) -> Scalar:
     """Return the greater value, or NaN if either is."""
-    y = x.like(y)
-    return _nan_if_first(y, select(y > x, y, x)) if x.dtype.kind == "f" else apply("max", x, y)
+    return _extreme("max", operator.le, x, x.like(y))
 
 
 def minimum(x: Scalar, y: Operand) -> Scalar:
-    y = x.like(y)
-    return _nan_if_first(y, select(y < x, y, x)) if x.dtype.kind == "f" else apply("min", x, y)
+    return _extreme("min", operator.ge, x, x.like(y))
 
 
-def _nan_if_first(first: Scalar, result: Scalar) -> Scalar:
-    is_number = first.value is not None and not np.isnan(first.value)
-    return result if is_number else select(first.ne(first), first, result)
+def _extreme(name: str, loses: Callable[[Scalar, Scalar], Scalar], x: Scalar, y: Scalar) -> Scalar:
+    if x.dtype.kind != "f":
+        return apply(name, x, y)
+    if x.value is not None:  # a constant wins a tie, so that max(-0, 0) is 0
+        x, y = y, x
+    return select(loses(x, y) | y.ne(y), y, x)
 
 
 def clip(x: Scalar, low: Operand, high: Operand) -> Scalar:

@@ -19,7 +19,7 @@ ON_FLOATS = {
     "round": lambda x: np.trunc(float(x) + math.copysign(0.5, x)),
     "fma": lambda x, y, z: np.longdouble(x) * np.longdouble(y) + np.longdouble(z),
     "extf": float, "truncf": float,
-} | {x: getattr(np, x) for x in "sqrt floor ceil cbrt cos sin tan tanh exp expm1 log log1p".split()}  # noqa: SIM905  # fmt: skip
+}  # fmt: skip
 ON_INTEGERS = {
     "addi": operator.add, "subi": operator.sub, "muli": operator.mul, "andi": operator.and_,
     "ori": operator.or_, "xori": operator.xor, "shli": operator.lshift, "shrui": operator.rshift,
@@ -70,6 +70,8 @@ def computed(operation, name, xs):
         return np.array(xs[0], dtype_of(first)).view(dtype_of(operation.result.type))
     if name in ("fptosi", "fptoui"):
         return int(xs[0]) if abs(xs[0]) < 2.0**64 else 12345  # which is undefined
+    if operation.name.startswith("math.") and name not in ON_FLOATS | ON_INTEGERS:
+        return getattr(np, name)(*xs)
     if name in ON_FLOATS:
         return ON_FLOATS[name](*xs)
     return ON_INTEGERS[name](*(signed(x, first) if name in SIGNED else x for x in xs))

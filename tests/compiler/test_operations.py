@@ -150,6 +150,15 @@ def sorting(table, row, i, j, key):
     return table, (*orders, *places, *best, random.permutation(key, 7))
 
 
+def idioms(table, row, i, j, key):
+    masked = (row > 0) * jnp.log(row), jax.nn.one_hot(row.argmax(), 6) * (1 / jax.nn.relu(row))
+    empty = row[:0].max(initial=-3.0), jnp.int32(row[:0]).min(initial=7), row[:0].prod()
+    slope = jax.grad(lambda x: lax.cond(i > 0, jnp.sum, jnp.max, jnp.sin(x)))(row)
+    counts = jax.vmap(lambda x: lax.while_loop(lambda n: n < x, lambda n: n + 1, 0.0))(row)
+    of_small = lax.acos, lax.asin, lax.atan, lax.atanh, lax.cosh, lax.sinh
+    return table, (*masked, *empty, slope, counts, *(f(jnp.sin(row[0]) * 0.9) for f in of_small))
+
+
 def arguments(count):
     rng = np.random.default_rng(0)
     return (
@@ -177,7 +186,7 @@ def assert_agrees(found, expected):
 
 
 ON_ANY_DEVICE = [indexing, writing, branching, reducing, arithmetic, converting, drawing, looping]
-ON_ANY_DEVICE += [picking_keys, indexing_a_large_result, choosing_constants, sorting]
+ON_ANY_DEVICE += [picking_keys, indexing_a_large_result, choosing_constants, sorting, idioms]
 
 
 @pytest.mark.parametrize("function", [*ON_ANY_DEVICE, sweeping, remaining])

@@ -30,8 +30,10 @@ def plain_jax(setting, seed):
     return setting.env.tables(lives(jnp.arange(LIVES)))
 
 
-@pytest.mark.seeds(10)
+@pytest.mark.seeds(8)
 def test_a_random_program(seed, monkeypatch):
+    seed += 8  # so as to hold program 15, which LLVM has miscompiled
+
     def check(backend):
         options = {"lives": LIVES, "horizon": STEPS, "seed": seed, "tables": True}
         runs = js.simulate(world, AGENT, backend=backend, **options)

@@ -3,8 +3,12 @@
 import functools
 import operator
 from collections.abc import Sequence
+from typing import Any
 
-from jax.extend.core import jaxprs_in_params
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import jaxpr_as_fun, jaxprs_in_params
 
 from jaxsurv._compiler import arrays, walker
 from jaxsurv._compiler.arrays import Array, Table
@@ -81,6 +85,8 @@ def _length(function: object) -> int:
 @rule("while")
 def while_loop(call: Call, *operands: Array) -> list[Array]:
     tested, used = call.params["cond_nconsts"], call.params["body_nconsts"]
+    if call.params["cond_jaxpr"].out_avals[0].shape:
+        return walker.expand(call, functools.partial(_while_any, **call.params), operands)
     for_test, for_body = operands[:tested], operands[tested : tested + used]
     buffers = _carried(call, operands[tested + used :])
 
@@ -89,16 +95,26 @@ def while_loop(call: Call, *operands: Array) -> list[Array]:
         for value in values:
             if isinstance(value, Table):
                 value.version.owner = None  # the test may not change it
-        (holds,) = walker.walk(call.params["cond_jaxpr"], [*for_test, *values])
-        if holds.shape:
-            raise UnsupportedError("a while_loop under vmap")
-        return holds.at()
+        return walker.walk(call.params["cond_jaxpr"], [*for_test, *values])[0].at()
 
     with when(goes_on()), loop() as region:
         values = [*for_body, *_read_all(call, buffers)]
         arrays.assign(buffers, walker.walk(call.params["body_jaxpr"], values))
         region.condition = goes_on()
     return _read_all(call, buffers)
+
+
+def _while_any(*operands: jax.Array, **params: Any) -> list[jax.Array]:
+    """Under `vmap` a loop's test is an array. It goes on while any is true, and only there."""
+    tested, used = params["cond_nconsts"], params["body_nconsts"]
+    test = functools.partial(jaxpr_as_fun(params["cond_jaxpr"]), *operands[:tested])
+    body = functools.partial(jaxpr_as_fun(params["body_jaxpr"]), *operands[tested : tested + used])
+
+    def turn(values: list[jax.Array]) -> list[jax.Array]:
+        (holds,), pairs = test(*values), zip(body(*values), values, strict=True)
+        return [jnp.where(holds.T, new.T, old.T).T for new, old in pairs]
+
+    return lax.while_loop(lambda x: test(*x)[0].any(), turn, list(operands[tested + used :]))
 
 
 @rule("scan")

@@ -9,6 +9,7 @@ from jaxsurv._compiler import arrays, functions
 from jaxsurv._compiler.arrays import Array, Element, Index, flatten, fold, unflatten
 from jaxsurv._compiler.decompositions import DECOMPOSITIONS
 from jaxsurv._compiler.program import Kind, current, temporary
+from jaxsurv._compiler.ranges import full_range
 from jaxsurv._compiler.rules import Call, rule
 from jaxsurv._compiler.scalars import BOOL, Scalar, apply, constant, maximum, minimum, select
 
@@ -61,7 +62,9 @@ def reduce(call: Call, x: Array) -> Array:
     name, axes, x = call.name.removeprefix("reduce_"), call.params["axes"], _operand(call, x)
     count = math.prod(x.shape[axis] for axis in axes)
     if not count:
-        return call.result(lambda at: constant(name in ("and", "prod"), call.dtype))
+        low, high = (-math.inf, math.inf) if x.dtype.kind == "f" else full_range(x.dtype)
+        neutral = {"and": -1, "prod": 1, "max": low, "min": high}.get(name, 0)
+        return call.result(lambda at: constant(neutral, call.dtype))
     if name in ("max", "min") and x.dtype.kind == "f" and count <= current().unrolled:
         return _reduced(call, count, lambda at: _extreme(name, count, _line(x, axes, at)))
     return _reduced(call, count, lambda at: _total(count, _line(x, axes, at), _COMBINE[name]))
@@ -143,7 +146,8 @@ def dot(call: Call, *operands: Array) -> Array:
                 factor(0, left, at[shared:last_of_left], i),
                 factor(1, right, at[last_of_left:], i),
             )
-            return _COMBINE["prod"](x.astype(call.dtype), y.astype(call.dtype))
+            x, y = x.astype(call.dtype), y.astype(call.dtype)
+            return x & y if call.dtype == BOOL else x * y
 
         return _total(math.prod(lengths), term, _COMBINE["sum"])
 

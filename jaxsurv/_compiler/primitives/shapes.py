@@ -31,6 +31,11 @@ def bitcast(call: Call, x: Array) -> Array:
     return walker.mapped(call, lambda value: value.view(call.dtype), x)
 
 
+@rule("empty", "empty2")
+def empty(call: Call) -> Array:
+    return call.result(lambda at: constant(0, call.dtype))
+
+
 @rule("iota")
 def iota(call: Call) -> Array:
     return call.result(lambda at: at[call.params["dimension"]].astype(call.dtype))
