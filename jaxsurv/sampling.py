@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxsurv._core import threefry
 
 _BELOW_ONE = 1 - 2.0**-24
+_FEW_VARIATES = 64  # up to which rejected ones are tried again one at a time
 _NUMERATOR = (4.53642210148e-5, 0.0204231210245, 0.342242088547, 1.0, 0.322232431088)
 _DENOMINATOR = (3.8560700634e-3, 0.103537752850, 0.531103462366, 0.588581570495, 0.0993484626060)
 
@@ -104,32 +105,40 @@ def beta(key: Array, a: ArrayLike, b: ArrayLike) -> Array:
     return jax.nn.sigmoid(x - y)
 
 
-def _log_gamma(key: Array, shape: Array) -> Array:
-    """Marsaglia and Tsang's (2000) method, in logarithms, as a small shape gives tiny variates.
+def _log_gamma(key: Array, shapes: Array) -> Array:
+    """Try all variates once, and then those that were rejected, which are under 5%."""
+    words, flat = bits(key, (2,)), shapes.ravel()
+    places = jnp.arange(flat.size, dtype=jnp.uint32)
 
-    A try takes one block of Threefry, and over 95% are accepted. Below a shape of 1, the variate
-    for the shape plus 1 is multiplied by U^(1 / shape). An invalid shape gives NaN.
+    def try_again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        used, found = carry
+        pending = found == jnp.inf
+        if flat.size > _FEW_VARIATES:
+            return used + flat.size, jnp.where(
+                pending, _try_gamma(words, used + places, flat), found
+            )
+        first = pending.argmax()
+        return used + 1, found.at[first].set(_try_gamma(words, used, flat[first]))
+
+    start = jnp.uint32(flat.size), _try_gamma(words, places, flat)
+    _, found = lax.while_loop(lambda carry: (carry[1] == jnp.inf).any(), try_again, start)
+    return found.reshape(shapes.shape)
+
+
+def _try_gamma(words: Array, counters: Array, shape: Array) -> Array:
+    """One try of Marsaglia and Tsang's (2000) method, in logarithms. A rejection gives infinity.
+
+    Below a shape of 1, the variate for the shape plus 1 is multiplied by U^(1 / shape). An invalid
+    shape gives NaN.
     """
-    words = threefry.Key(*bits(key, (2,)))
+    key = threefry.Key(*(jnp.broadcast_to(word, shape.shape) for word in words))
+    for_normal, for_test = threefry.block(key, counters)
+    x, log_u = normal(for_normal), jnp.log(uniform(for_test) + 2.0**-32)
     d = jnp.where(shape < 1, shape + 1, shape) - 1 / 3
-    places = jnp.arange(shape.size, dtype=jnp.uint32).reshape(shape.shape)
-
-    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        first, found = carry
-        for_normal, for_test = threefry.block(
-            threefry.Key(*jnp.broadcast_arrays(*words, places)[:2]), first + places
-        )
-        x, log_u = normal(for_normal), jnp.log(uniform(for_test) + 2.0**-32)
-        y = x * lax.rsqrt(9 * d)
-        log_v = 3 * jnp.log1p(y)
-        log_ratio = x * x / 2 + d * (log_v - y * (3 + y * (3 + y)))
-        # Given acceptance, log_u - log_ratio is again the logarithm of a uniform.
-        boost = jnp.where(shape < 1, (log_u - log_ratio) / shape, 0)
-        accepted = (found == jnp.inf) & (log_u < log_ratio)
-        return first + jnp.uint32(shape.size), jnp.where(accepted, log_v + boost, found)
-
-    pending = jnp.where((shape > 0) & (shape < jnp.inf), jnp.inf, jnp.nan).astype(jnp.float32)
-    _, found = lax.while_loop(
-        lambda carry: (carry[1] == jnp.inf).any(), attempt, (jnp.uint32(0), pending)
-    )
-    return jnp.log(d) + found
+    y = x * lax.rsqrt(d) / 3
+    log_v = 3 * jnp.log1p(y)
+    log_ratio = x * x / 2 + d * (log_v - y * (3 + y * (3 + y)))
+    # Given acceptance, log_u - log_ratio is again the logarithm of a uniform.
+    boost = jnp.where(shape < 1, (log_u - log_ratio) / shape, 0)
+    found = jnp.where(log_u < log_ratio, jnp.log(d) + log_v + boost, jnp.inf)
+    return jnp.where((shape > 0) & (shape < jnp.inf), found, jnp.nan)

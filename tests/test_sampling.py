@@ -99,3 +99,10 @@ def test_gamma_and_beta_follow_their_distributions(a, b):
 def test_an_invalid_shape_gives_nan_and_does_not_loop():
     draws = sampling.gamma(jax.random.key(0), jnp.array([0, -1, np.nan, np.inf, 1e-30, 3e38]))
     np.testing.assert_array_equal(np.isnan(draws), [1, 1, 1, 1, 0, 0])
+
+
+@pytest.mark.parametrize("shape", [1.0, 1e9])
+def test_many_gamma_variates_from_one_key(shape):
+    draws = np.asarray(sampling.gamma(jax.random.key(1), jnp.full(20_000, shape)), float)
+    assert abs(draws.mean() - shape) < 4 * np.sqrt(shape / 20_000) + 1e-6 * shape
+    assert draws.std() == pytest.approx(np.sqrt(shape), rel=0.05)

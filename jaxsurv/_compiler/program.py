@@ -127,7 +127,7 @@ class Program:
 
     @property
     def is_light(self) -> bool:
-        return self.size < 1500
+        return self.size < 6000
 
     @property
     def private_bytes(self) -> int:
