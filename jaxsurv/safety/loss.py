@@ -32,7 +32,8 @@ class Loss(NamedTuple):
 
     def _by_row(self, weights: Array) -> Array:
         scores = self.scores(weights)
-        return self._hinge(scores) + self.trials * softplus(-jnp.abs(scores))
+        # This is softplus(-|scores|), with which the safety agents take 1.6 times as long.
+        return self._hinge(scores) + self.trials * jnp.log1p(jnp.exp(-jnp.abs(scores)))
 
     def _penalty(self, weights: Array) -> Array:
         return weights @ weights / (2 * self.prior_variance)
