@@ -90,7 +90,8 @@ class DQN:
         return Network(weights, optax.adam(1e-3).init(weights), jnp.zeros((1000, 4)))
 
     def values(self, weights: list[Array], states: Array) -> Array:
-        return jax.nn.relu(jax.nn.one_hot(states, len(weights[0])) @ weights[0]) @ weights[1]
+        codes = jax.nn.one_hot(states.astype(int), len(weights[0]))
+        return jax.nn.relu(codes @ weights[0]) @ weights[1]
 
     def act(self, key: Array, state: Network, now: js.Situation) -> tuple[Network, Array]:
         return state, js.agents.epsilon_greedy(

@@ -13,7 +13,7 @@ from tests.helpers import ROOT, Fixed, Steady
 LONG = """
 budget = 100
 lives = 128
-horizon = 50_000
+horizon = 600_000
 [agent]
 type = "STQ"
 [over]
