@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 from jax import Array, ShapeDtypeStruct
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 from jax.stages import Traced
 from jax.tree_util import PyTreeDef
 
 from jaxsurv._core.built_in import is_built_in
-from jaxsurv._engine.fingerprint import fingerprint
+from jaxsurv._engine.fingerprint import digest_of, fingerprint
 from jaxsurv._engine.jax_options import JaxOptions
 from jaxsurv._life.life import Ledger, Life, Setting, Step, advance, begin, reports
 from jaxsurv._life.streams import life_key
@@ -63,6 +63,13 @@ def equations_in(function: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
             yield from equations_in(inner)
 
 
+def _constants_in(function: ClosedJaxpr) -> Iterator[object]:
+    """Yield the arrays that a function closes over, which JAX 0.12 leaves out of its text."""
+    yield from function.consts
+    atoms = [atom for equation in equations_in(function) for atom in equation.invars]
+    yield from (x.val for x in (*atoms, *function.jaxpr.outvars) if isinstance(x, Literal))
+
+
 @dataclass(frozen=True, eq=False)
 class TracedLife:
     """The three functions that make a life. Two are equal if they compute the same."""
@@ -105,7 +112,9 @@ class TracedLife:
     @functools.cached_property
     def digest(self) -> str:
         """A hash of the code that is the same in every process."""
-        texts = [part.lower().as_text() for part in (self.birth, self.step, self.report)]
+        texts = []
+        for part in (self.birth, self.step, self.report):
+            texts += [part.lower().as_text(), *map(digest_of, _constants_in(part.jaxpr))]
         return hashlib.sha256("".join(texts).encode()).hexdigest()
 
     @functools.cached_property
