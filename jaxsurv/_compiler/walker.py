@@ -2,12 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxsurv._compiler import arrays
@@ -25,6 +25,14 @@ def as_numpy(value: jax.Array | np.ndarray) -> np.ndarray:
         return np.asarray(value)
     words = np.asarray(jax.random.key_data(value), KEY)
     return np.asarray(words[..., 0] << np.uint64(32) | words[..., 1])
+
+
+def equations_in(function: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
+    """Yield a traced function's equations, and those of the functions inside them."""
+    for equation in getattr(function, "jaxpr", function).eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations_in(inner)
 
 
 def without_dead_code(function: ClosedJaxpr) -> ClosedJaxpr:

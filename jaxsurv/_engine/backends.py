@@ -45,15 +45,16 @@ def _choose(work: Work, settings: list[Setting], name: str, tables: bool, platfo
     reason = "JAX's debugging options" if options.debugging else None
     if name == "auto":
         reason = reason or _why_slower(life)
-    kernel = reason or _kernel(life, facts_about(settings), platform, work.trace, options)
-    if isinstance(kernel, KernelBackend) and not (
-        reason := kernel.fault(reference, settings[0], work)
-    ):
-        return kernel
+    if not reason:
+        kernel = _kernel(life, facts_about(settings), platform, work.trace, options)
+        if isinstance(kernel, str):
+            reason = kernel
+        elif not (reason := kernel.fault(reference, settings[0], work)):
+            return kernel
     agent = type(settings[0].agent).__name__
     if name == "kernel":
-        raise ValueError(f"{agent} cannot run as a kernel here, because of {reason or kernel}")
-    _log.info("%s runs on the jax back end, because of %s", agent, reason or kernel)
+        raise ValueError(f"{agent} cannot run as a kernel here, because of {reason}")
+    _log.info("%s runs on the jax back end, because of %s", agent, reason)
     return reference
 
 

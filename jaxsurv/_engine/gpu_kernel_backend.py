@@ -42,7 +42,7 @@ class GpuKernelBackend(KernelBackend):
         return GpuKernel(self.program)
 
     def _most_threads(self, work: Work) -> int:
-        recorded = size_in_bytes(self._shapes(work)) + 8 * SUMS * len(work.times)
+        recorded = size_in_bytes(self._shapes(work)) + work.sums_bytes
         return power_of_two(
             room_on_gpu() / (self.program.private_bytes + recorded), 1, _MOST_THREADS
         )

@@ -94,7 +94,7 @@ class KernelBackend:
 
     def limits(self, work: Work) -> BlockLimits:
         lives, life_bytes = len(work.lives), size_in_bytes(self._shapes(work))
-        size = size_in_bytes(self.life.setting) + 8 * SUMS * len(work.times) + lives * life_bytes
+        size = size_in_bytes(self.life.setting) + work.sums_bytes + lives * life_bytes
         settings = min(_MOST_STEPS // (lives * work.horizon), _MOST_BYTES // size)
         most = min(_MOST_LIVES, max(_MULTIPLE, _MOST_BYTES // life_bytes))
         return BlockLimits(_MULTIPLE, most, max(1, settings))

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 from jax import Array, ShapeDtypeStruct
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Literal, Var
 from jax.stages import Traced
 from jax.tree_util import PyTreeDef
 
+from jaxsurv._compiler.walker import equations_in
 from jaxsurv._core.built_in import is_built_in
 from jaxsurv._engine.fingerprint import digest_of, fingerprint
 from jaxsurv._engine.jax_options import JaxOptions
@@ -53,14 +54,6 @@ def size_in_bytes(tree: object) -> int:
 
 def size_of(variable: Var) -> int:
     return variable.aval.size  # type: ignore[attr-defined]
-
-
-def equations_in(function: ClosedJaxpr | Jaxpr) -> Iterator[JaxprEqn]:
-    """Yield a traced function's equations, and those of the functions inside them."""
-    for equation in getattr(function, "jaxpr", function).eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from equations_in(inner)
 
 
 def _constants_in(function: ClosedJaxpr) -> Iterator[object]:

@@ -55,6 +55,11 @@ class Work:
     def stride(self) -> int:
         return int(self.times[1])
 
+    @property
+    def sums_bytes(self) -> int:
+        """The size of the sums at all times."""
+        return 8 * SUMS * len(self.times)
+
     def check_for_faults(self, block: Block, status: np.ndarray, steps: np.ndarray) -> None:
         """Raise an error for the first life of a block that has met a fault."""
         if status.max() > Status.ABSENT:

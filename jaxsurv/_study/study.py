@@ -18,7 +18,7 @@ from jaxsurv._core import checks, machine
 from jaxsurv._core.labels import coordinates
 from jaxsurv._core.pytrees import assign
 from jaxsurv._engine import backends
-from jaxsurv._engine.work import Work
+from jaxsurv._engine.work import Work, ceil_div
 from jaxsurv._life import settings as engine
 from jaxsurv._life.streams import seed_words
 from jaxsurv._study.describe import describe, rebuild
@@ -175,7 +175,7 @@ class Study:
             engine.make_setting(ready[id(env)], ready[id(agent)], budget, self.horizon)
             for env, agent, budget in self.cells()
         ]
-        stride = -(-self.horizon // self.curve_points)
+        stride = ceil_div(self.horizon, self.curve_points)
         times = np.append(np.arange(0, self.horizon, stride), self.horizon)
         return Work(settings, self.life_numbers, seed_words(self.seed), times, self.trace)
 

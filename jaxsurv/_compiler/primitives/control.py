@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import jaxpr_as_fun
 
 from jaxsurv._compiler import arrays, walker
 from jaxsurv._compiler.arrays import Array, Table
@@ -56,7 +56,8 @@ def branch(call: Call, which: Array, *operands: Array) -> list[Array]:
     before, after = builder.overwritten, dict(builder.overwritten)
     buffers: list[Buffer] = []
     # The shortest goes first: where it leaves a table as it is, the others update that in place.
-    for number in sorted(range(len(branches)), key=lambda i: _length(branches[i])):
+    lengths = [len(list(walker.equations_in(function))) for function in branches]
+    for number in sorted(range(len(branches)), key=lengths.__getitem__):
         builder.overwritten = dict(before)
         with when(which.at().eq(number)):
             results = walker.walk(branches[number], operands)
@@ -75,11 +76,6 @@ def branch(call: Call, which: Array, *operands: Array) -> list[Array]:
         after |= builder.overwritten
     builder.overwritten = after
     return _read_all(call, buffers)
-
-
-def _length(function: object) -> int:
-    equations = getattr(function, "jaxpr", function).eqns  # type: ignore[attr-defined]
-    return sum(1 + sum(map(_length, jaxprs_in_params(x.params))) for x in equations)
 
 
 @rule("while")

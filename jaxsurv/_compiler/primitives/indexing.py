@@ -1,6 +1,6 @@
 """Primitives that read or write at a computed position."""
 
-import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -106,7 +106,7 @@ def scatter(call: Call, x: Array, starts: Array, new: Array) -> Array:
 
 def _changed(call: Call, x: Array, shape: Shape, change: Callable[[Index], Change]) -> Array:
     """Make one change for each index of `shape`, in order."""
-    count, held_back = functools.reduce(operator.mul, shape, 1), len(getattr(x, "writes", ()))
+    count, held_back = math.prod(shape), len(getattr(x, "writes", ()))
     if count > min(current().unrolled, _MOST_HELD_BACK - held_back) and not arrays.is_loose(x.size):
         buffer = arrays.taken(x, (id(call.equation), 0))
 
