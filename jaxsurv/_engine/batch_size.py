@@ -3,8 +3,8 @@
 from jax.extend.core import jaxprs_in_params
 
 from jaxsurv._compiler.walker import equations_in
+from jaxsurv._core.integers import power_of_two
 from jaxsurv._engine.tracing import TracedLife, size_in_bytes, size_of
-from jaxsurv._engine.work import power_of_two
 
 _CACHE_BYTES, _LARGE_BYTES = 2**20, 2**22
 _LOOP_NUMBERS = 2**14  # in one operation, to outweigh the cost of starting it

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._compiler.gpu import GpuKernel
+from jaxsurv._core.integers import filled_up, power_of_two
 from jaxsurv._engine.jax_backend import sums_over
 from jaxsurv._engine.kernel_backend import Kernel, KernelBackend
 from jaxsurv._engine.tracing import size_in_bytes
@@ -21,8 +22,6 @@ from jaxsurv._engine.work import (
     Record,
     Report,
     Work,
-    filled_up,
-    power_of_two,
     room_on_gpu,
 )
 from jaxsurv._life.life import Setting

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._core.integers import filled_up, power_of_two
 from jaxsurv._engine import batch_size
 from jaxsurv._engine.tracing import TracedLife, born, ledger_columns, size_in_bytes, trace_columns
 from jaxsurv._engine.work import (
@@ -21,8 +22,6 @@ from jaxsurv._engine.work import (
     Report,
     Work,
     curve_terms,
-    filled_up,
-    power_of_two,
     room_on_gpu,
 )
 from jaxsurv._life.life import Life, Setting, Status, advance, blank, reports
@@ -157,7 +156,7 @@ class JaxBackend:
         numbers = np.full(shape, -1, np.int32)
         numbers[: len(settings), : block.shape[1]] = work.lives[block.start : block.stop]
         if self._on_cpu:
-            return settings[0], numbers[0]
+            return jax.device_put(settings[0]), numbers[0]
         settings += settings[:1] * (len(numbers) - len(settings))
         return jax.device_put(jax.tree.map(_stacked, *settings)), numbers
 

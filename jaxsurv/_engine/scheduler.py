@@ -13,8 +13,9 @@ from typing import Any, TypeAlias
 import jax
 
 from jaxsurv._core import machine
+from jaxsurv._core.integers import ceil_div
 from jaxsurv._engine.jax_options import JaxOptions
-from jaxsurv._engine.work import Backend, Block, Record, Report, Work, ceil_div
+from jaxsurv._engine.work import Backend, Block, Record, Report, Work
 
 Device: TypeAlias = Any  # JAX has no stub for its class
 

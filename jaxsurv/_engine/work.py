@@ -87,19 +87,6 @@ class Backend(Protocol):
         """Live a block's lives on the default device."""
 
 
-def ceil_div(count: int, size: int) -> int:
-    return (count + size - 1) // size
-
-
-def power_of_two(at_most: float, low: int, high: int) -> int:
-    return max(low, min(high, 2 ** (max(1, int(at_most)).bit_length() - 1)))
-
-
-def filled_up(count: int) -> int:
-    """Round up to a power of two, so that few shapes have to be compiled."""
-    return 2 ** (count - 1).bit_length()
-
-
 def room_on_gpu() -> int:
     """Return the bytes that one block may take. Its tables are addressed with 32 bits."""
     return min((jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**31) // 8, 2**31)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.checks import LARGEST
+from jaxsurv._core.integers import ceil_div
 from jaxsurv._core.pytrees import pytree, static
 from jaxsurv._life import contracts
 from jaxsurv._life.balance import Balance, is_spent, rounding_of
@@ -120,7 +121,8 @@ def begin(setting: Setting, key: Array) -> Life:
     zero = jnp.int32(0)
     # A new function each time, or JAX would remember the answer for a world that has changed.
     labelled = jax.eval_shape(lambda: contracts.step(env, key, world, zero))[1].safe is not None
-    tried = jnp.zeros(-(-env.n_states * env.n_actions // 32), jnp.int32) if env.n_states else None
+    pairs = env.n_states * env.n_actions
+    tried = jnp.zeros(ceil_div(pairs, 32), jnp.int32) if pairs else None
     rounding, unsafe_actions = budget * 2.0**-44, zero if labelled else None
     ledger = Ledger(status, zero, drawn, Balance.of(drawn), budget, rounding, zero, unsafe_actions)
     return Life(words, world, agent, observation, tried, ledger)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsurv._core.integers import ceil_div
 from jaxsurv._engine.work import Work
 from jaxsurv._life.life import Status
 
@@ -89,7 +90,7 @@ class Curves:
     ) -> np.ndarray:
         """Add each term up, at each time, over the marked lives that have ended by then."""
         settings, _ = np.nonzero(ended)
-        since = settings * self._shape[1] - (-steps[ended] // self._work.stride)
+        since = settings * self._shape[1] + ceil_div(steps[ended].astype(int), self._work.stride)
         sums = np.zeros((len(terms), *self._shape))
         for total, term in zip(sums, terms, strict=True):
             np.add.at(total.reshape(-1), since, np.broadcast_to(term, ended.shape)[ended] * 1.0)

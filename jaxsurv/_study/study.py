@@ -15,10 +15,11 @@ import numpy as np
 
 import jaxsurv
 from jaxsurv._core import checks, machine
+from jaxsurv._core.integers import ceil_div
 from jaxsurv._core.labels import coordinates
 from jaxsurv._core.pytrees import assign
 from jaxsurv._engine import backends
-from jaxsurv._engine.work import Work, ceil_div
+from jaxsurv._engine.work import Work
 from jaxsurv._life import settings as engine
 from jaxsurv._life.streams import seed_words
 from jaxsurv._study.describe import describe, rebuild

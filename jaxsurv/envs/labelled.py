@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv import sampling
+from jaxsurv._core.integers import ceil_div
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.envs.dynamics import WORDS_A_STEP, Dynamics
 from jaxsurv.protocols import Outcome, Start
@@ -100,7 +101,8 @@ def _sample(key: Array, scores: Array, count: Array) -> tuple[Array, Array]:
         return counts.at[places].add(jnp.stack([wanted, wanted & safe], axis=1))
 
     empty = jnp.zeros((scores.size, 2), jnp.float32)
-    trials, successes = lax.fori_loop(0, -(-count // _SAMPLES_AT_ONCE), add_batch, empty).T
+    batches = ceil_div(count, _SAMPLES_AT_ONCE)
+    trials, successes = lax.fori_loop(0, batches, add_batch, empty).T
     return trials.reshape(scores.shape), successes.reshape(scores.shape)
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxsurv._core import checks
+from jaxsurv._core.integers import ceil_div
 from jaxsurv.analysis.estimates import estimate
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.plots import style
@@ -39,7 +40,7 @@ def heat_map(
     image = ax.imshow(means, origin="lower", aspect="auto", **colors)
     ax.figure.colorbar(image, ax=ax, label=style.title_of(name))
     for axis, dim in ((ax.xaxis, x), (ax.yaxis, y)):
-        places = range(0, runs.sizes[dim], -(-runs.sizes[dim] // _MOST_TICKS))
+        places = range(0, runs.sizes[dim], ceil_div(runs.sizes[dim], _MOST_TICKS))
         axis.set_ticks(places, [style.plain(style.shown(runs[dim].values[i])) for i in places])
         axis.set_label_text(style.title_of(dim))
     if means.size <= _MOST_NUMBERS:
