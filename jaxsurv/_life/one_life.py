@@ -39,6 +39,7 @@ def live(
     """
     horizon = checked_horizon(horizon)
     setting = make_setting(prepared(env), prepared(agent), checked_budget(budget), horizon)
+    setting = jax.tree.map(jnp.asarray, setting)
     life, trace = lax.scan(
         lambda life, time: advance(setting, life, time),
         begin(setting, key),

@@ -51,7 +51,9 @@ def with_fixed_dtypes(tree: Any) -> Any:
     def fix(leaf: Any) -> Any:
         if type(leaf) in _SCALARS:
             return _SCALARS[type(leaf)](leaf)
-        return leaf if isinstance(leaf, np.float32 | np.int32 | jax.Array) else jnp.asarray(leaf)
+        if isinstance(leaf, np.ndarray | np.generic):  # a kernel reads them where they are
+            return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
+        return jnp.asarray(leaf)
 
     return jax.tree.map(fix, tree)
 

@@ -1,11 +1,15 @@
 """The dynamics that all finite worlds share."""
 
 from abc import ABC, abstractmethod
+from types import ModuleType
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsurv import sampling
+from jaxsurv._core import checks
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.protocols import Outcome, Start
 
@@ -40,6 +44,9 @@ class Dynamics:
         return state, Start(state)
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
+        return jax.tree.map(jnp.asarray, self)._step(key, state, action)  # NumPy takes no tracers
+
+    def _step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
         for_noise, for_outcome, for_start = sampling.bits(key, (WORDS_A_STEP,))
         for_slip = sampling.companion(for_noise)
         slipped, draw = sampling.coin(sampling.uniform(for_slip), self.slip)
@@ -56,7 +63,8 @@ class Dynamics:
         return state, Outcome(state, reward, terminal, restarted=terminal & self.restart)
 
     def _start(self, bits: Array) -> Array:
-        return self.starts[sampling.outcome(sampling.uniform(bits), self.start_cumulative)]
+        starts, cumulative = jnp.asarray(self.starts), jnp.asarray(self.start_cumulative)
+        return starts[sampling.outcome(sampling.uniform(bits), cumulative)]
 
 
 class FiniteWorld(ABC):
@@ -71,3 +79,8 @@ class FiniteWorld(ABC):
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
         return self.prepare().step(key, state, action)
+
+
+def arrays_for(*values: object) -> ModuleType:
+    """Return NumPy unless values are traced. It compiles nothing, and rounds alike everywhere."""
+    return jnp if checks.is_traced(values) else np

@@ -14,8 +14,8 @@ from jaxsurv import sampling
 from jaxsurv._core import checks
 from jaxsurv._core.pytrees import assign, pytree
 from jaxsurv.envs.dynamics import Dynamics
+from jaxsurv.envs.grid_layout import MOVES
 from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
-from jaxsurv.envs.survival_grid import MOVES
 from jaxsurv.safety.knowledge import Geometry
 
 WEST, SOUTH, STAY = 2, 3, 4

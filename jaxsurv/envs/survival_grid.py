@@ -3,17 +3,18 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsurv._core import checks
-from jaxsurv._core.built_in import jit_for, standard_promotion
+from jaxsurv._core.built_in import standard_promotion
 from jaxsurv._core.pytrees import assign, pytree
-from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
+from jaxsurv.envs.dynamics import Dynamics, FiniteWorld, arrays_for
+from jaxsurv.envs.grid_layout import MOVES, layout_of
 
-MOVES = ((1, 0), (0, 1), (-1, 0), (0, -1))  # east, north, west, south
 MOST_CELLS = 4_000_000
+
+_ONE: Any = np.ones(1, np.float32)
 
 
 @pytree
@@ -94,43 +95,35 @@ class SurvivalGrid(FiniteWorld):
     @property
     def cells(self) -> Array:
         """The (x, y) of each state, [S, 2]."""
-        every = jnp.indices((self.width, self.height), jnp.int32).reshape(2, -1).T
-        if not len(self.walls):
-            return every
-        walls = self.walls[:, 0] * self.height + self.walls[:, 1]
-        return jnp.delete(every, jnp.asarray(walls), axis=0, assume_unique_indices=True)
+        x, y, *_ = layout_of(self.width, self.height, self.walls)
+        return jax.device_put(arrays_for(x).stack([x, y], axis=1))
 
     @standard_promotion()
     def mean_rewards(self) -> Array:
         """Return the mean reward for arriving in each state, [S]."""
-        x, y = self.cells.T
-        first, last, spread = jnp.array([*self.cost, self.spread], jnp.float32)
-        mean = first + (last - first) * (x / max(self.width - 1, 1))
-        spots = jnp.array(self.spots, jnp.float32).reshape(-1, 3)
-
-        def add_spot(total: Array, spot: Array) -> tuple[Array, None]:
-            return total + spot[2] * spread ** (abs(x - spot[0]) + abs(y - spot[1])), None
-
-        return jax.lax.scan(add_spot, mean, spots)[0]
+        xp = arrays_for(self)
+        x, y, *_ = layout_of(self.width, self.height, self.walls)
+        # Each product and its sum are rounded to float32 together. Saved lives depend on that.
+        first, last, spread = xp.asarray([*self.cost, self.spread], xp.float32)
+        slope = (last - first) * np.float32(1 / max(self.width - 1, 1))
+        mean = (first + slope.astype(float) * x).astype(xp.float32)
+        shares = (spread.astype(float) ** xp.arange(self.width + self.height)).astype(xp.float32)
+        for spot_x, spot_y, reward in self.spots:
+            distance = xp.asarray(abs(x - spot_x) + abs(y - spot_y), xp.int32)
+            mean = (mean + xp.float32(reward) * shares[distance].astype(float)).astype(xp.float32)
+        return jax.device_put(mean)
 
     def prepare(self) -> Dynamics:
-        return jit_for(self, SurvivalGrid._dynamics)(self)
-
-    def _dynamics(self) -> Dynamics:
-        x, y = self.cells.T
-        states = jnp.arange(self.n_states, dtype=jnp.int32)
-        # The index -1 and those just past the end all land in one closed row and column.
-        state_at = jnp.full((self.width + 1, self.height + 1), -1, jnp.int32).at[x, y].set(states)
-        ahead = jnp.stack([state_at[x + dx, y + dy] for dx, dy in MOVES], axis=1)
-        successors = jnp.where(ahead < 0, states[:, None], ahead)[..., None]
-        certain = jnp.ones(successors.shape, jnp.float32)
+        xp, means = arrays_for(self), self.mean_rewards()
+        x, y, successors, certain = layout_of(self.width, self.height, self.walls)
+        is_start = (x == self.start[0]) & (y == self.start[1])
         return Dynamics(
             successors=successors,
             probabilities=certain,
             cumulative=certain,
-            rewards=self.mean_rewards()[successors],
-            noise=jnp.sqrt(jnp.float32(self.reward_variance)),
-            slip=jnp.float32(self.slip),
-            starts=state_at[self.start][None],
-            start_cumulative=jnp.ones(1, jnp.float32),
+            rewards=arrays_for(means).asarray(means, np.float32)[successors],
+            noise=xp.sqrt(xp.float32(self.reward_variance)),
+            slip=xp.float32(self.slip),
+            starts=is_start.argmax(keepdims=True).astype(np.int32),
+            start_cumulative=_ONE,
         )

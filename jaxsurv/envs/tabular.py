@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv._core import axes, checks
 from jaxsurv._core.pytrees import assign, pytree, static
-from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
+from jaxsurv.envs.dynamics import Dynamics, FiniteWorld, arrays_for
 
 
 @pytree
@@ -119,20 +118,21 @@ class Tabular(FiniteWorld):
         return self.transitions.shape[1]
 
     def prepare(self) -> Dynamics:
+        xp = arrays_for(self)
         starts, start_chances = np.array([0], np.int32) + self.start, np.ones(1)
         if np.ndim(self.start):
             starts = self.start.argsort(stable=True).astype(np.int32)
             start_chances = self.start[starts]
         return Dynamics(
-            successors=jnp.asarray(self.successors),
-            probabilities=jnp.asarray(self.transitions, jnp.float32),
+            successors=self.successors,
+            probabilities=xp.asarray(self.transitions, xp.float32),
             cumulative=_cumulative(self.transitions),
-            rewards=jnp.asarray(self.rewards, jnp.float32),
-            noise=jnp.asarray(self.reward_variance**0.5, jnp.float32),
-            slip=jnp.asarray(self.slip, jnp.float32),
-            starts=jnp.asarray(starts, jnp.int32),
+            rewards=xp.asarray(self.rewards, xp.float32),
+            noise=xp.asarray(self.reward_variance**0.5, xp.float32),
+            slip=xp.asarray(self.slip, xp.float32),
+            starts=xp.asarray(starts, xp.int32),
             start_cumulative=_cumulative(start_chances),
-            terminal=None if self.terminal is None else jnp.asarray(self.terminal),
+            terminal=self.terminal,
             restart=self.restart,
         )
 
@@ -157,7 +157,7 @@ def _outcomes(transitions: Any, successors: Any) -> tuple[np.ndarray, np.ndarray
 
 def _cumulative(chances: Any) -> Any:
     totals = chances.cumsum(axis=-1)
-    return jnp.asarray(totals / totals[..., -1:], jnp.float32)
+    return (totals / totals[..., -1:]).astype(np.float32)
 
 
 def _least_likely_first(chances: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from jaxsurv.envs.survival_grid import MOVES
+from jaxsurv.envs.grid_layout import MOVES
 from jaxsurv.plots import style
 
 _WALL = "0.75"

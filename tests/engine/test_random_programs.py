@@ -43,7 +43,7 @@ def test_a_random_program(seed, monkeypatch):
 
     with jax.enable_x64(seed % 5 == 4), jax.default_device(jax.devices("cpu")[0]):
         work = Study(world := RandomWorld.of(seed), AGENT).work()
-        expected = plain_jax(work.settings[0], seed)
+        expected = plain_jax(jax.device_put(work.settings[0]), seed)
         if seed % 8 in (0, 3):
             check("jax")
         if seed % 8 == 3:  # these have floats of 16 bits, which a kernel refuses

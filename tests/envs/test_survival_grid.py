@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import jaxsurv as js
-from tests.helpers import SEEDS
+from tests.helpers import SEEDS, compilations
 
 GRID = js.envs.SurvivalGrid()
 EAST, NORTH, WEST, SOUTH = range(4)
@@ -59,3 +59,14 @@ def test_slips_are_uniform_and_noise_is_gaussian_whatever_the_move(seed):
 def test_a_single_cell_with_no_spots():
     env = js.envs.SurvivalGrid(width=1, height=1, start=(0, 0), spots=(), reward_variance=0)
     assert js.live(jax.random.key(0), env, js.agents.Random(), 2, horizon=9).survival_time == 4
+
+
+@pytest.mark.parametrize("walls", [(), ((1, 0), (3, 2), (1, 1), (4, 2))])
+def test_a_traced_grid_has_the_tables_that_numpy_gives_without_compiling(walls):
+    grid = js.envs.SurvivalGrid(5, 3, (2, 1), ((4, 0, 7.0), (0, 2, 1.5)), walls=walls)
+    with compilations() as compiled:
+        tables = grid.prepare()
+    assert not compiled
+    traced = jax.jit(js.envs.SurvivalGrid.prepare)(grid)
+    for ours, theirs in zip(*map(jax.tree.leaves, (tables, traced)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
