@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     terminal: ArrayLike = False  # no future follows; the life ends unless `restarted`
     restarted: ArrayLike = False  # `observation` opens a new episode of the same life
     safe: ArrayLike | None = None  # the action's safety label, in worlds that give one
+    ruined: ArrayLike = False  # the life ends in ruin, whatever its budget
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Briefing:
     horizon: Array
     observation: Array
     knowledge: Any = None
+    available_actions: Array | None = None  # [S, A] of booleans, if some states lack some
 
 
 class Situation(NamedTuple):
@@ -45,6 +47,7 @@ class Situation(NamedTuple):
     observation: Array
     budget: Array  # infinite in a life without one
     time: Array  # steps taken so far
+    available_actions: Array | None = None  # [A] of booleans, if some states lack some
 
 
 class Transition(NamedTuple):

@@ -73,11 +73,22 @@ def below(draw: Array, count: ArrayLike) -> Array:
     return (draw * jnp.asarray(count, jnp.result_type(draw))).astype(jnp.int32)
 
 
-def among(draw: Array, allowed: Array) -> Array:
-    """Return a uniformly drawn index of a true entry, of which there has to be one."""
-    counts = jnp.cumsum(allowed, dtype=jnp.int32)
-    counts = counts.astype(jnp.result_type(draw))
-    return jnp.sum(counts[:-1] <= draw * counts[-1], dtype=jnp.int32)
+def among(draw: Array, weights: Array) -> Array:
+    """Turn a uniform draw into an index, with chances in proportion to some weights.
+
+    Args:
+        draw: From `uniform`.
+        weights: Booleans, or numbers from 0 up. At least one has to be above 0.
+
+    Returns:
+        The index.
+
+    >>> int(among(jnp.float32(0.7), jnp.array([True, False, True])))
+    2
+    """
+    totals = jnp.cumsum(weights, dtype=jnp.int32 if weights.dtype == bool else None)
+    totals = totals.astype(jnp.result_type(draw))
+    return jnp.sum(totals[:-1] <= draw * totals[-1], dtype=jnp.int32)
 
 
 def outcome(draw: Array, cumulative: Array, row: tuple[Array, ...] = ()) -> Array:

@@ -38,7 +38,7 @@ def by_hand(env: js.Environment, agent: js.Agent, lives: int, horizon: int) -> A
             (world, state, seen, total), (key, time) = carry, inputs
             for_act, for_world, for_learn = random.split(key, 3)
             state, action = agent.act(for_act, state, js.Situation(seen, total, time))
-            world, (after, reward, terminal, restarted, _) = env.step(for_world, world, action)
+            world, (after, reward, terminal, restarted, *_) = env.step(for_world, world, action)
             done = js.Transition(seen, action, reward, after, terminal, restarted, None, time)
             return (world, agent.learn(for_learn, state, done), after, total + reward), None
 

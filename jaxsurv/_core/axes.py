@@ -15,13 +15,13 @@ _WORDS = {  # the first match counts, so that "next_state" is not taken for "sta
 }
 
 
-def by_state(name: str, table: Any) -> np.ndarray:
-    """Return a table of finite numbers with its axes in the order state, action, next state."""
+def by_state(name: str, table: Any, finite: bool = True) -> np.ndarray:
+    """Return a table of numbers with its axes in the order state, action, next state."""
     if hasattr(table, "columns"):
         names = [table.index.name, table.columns.name]
     else:
         names = list(getattr(table, "dims", ()))
-    values = checks.array(name, table)
+    values = checks.array(name, table, finite)
     if len(names) < 2:
         return values
     order = _order(name, names)

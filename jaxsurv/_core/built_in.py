@@ -14,7 +14,17 @@ import jax
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_TRACED_METHODS = ("prepare", "reset", "step", "init", "act", "learn", "measures", "tables")
+_TRACED_METHODS = (
+    "prepare",
+    "reset",
+    "step",
+    "init",
+    "act",
+    "learn",
+    "measures",
+    "curves",
+    "tables",
+)
 _as_defined: dict[type, list[dict[str, Any]]] = {}
 
 

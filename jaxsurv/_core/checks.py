@@ -89,13 +89,15 @@ def items(name: str, value: Any, form: str, count: int | None = None) -> tuple[A
     return tuple(value)
 
 
-def array(name: str, value: Any) -> np.ndarray:
-    """Return a float64 array of finite numbers."""
+def array(name: str, value: Any, finite: bool = True) -> np.ndarray:
+    """Return a copy of some numbers as a float64 array."""
     try:
         result = np.array(value, np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from None
-    require(name, result, np.abs(result) <= LARGEST, f"must be finite and within {LARGEST:g} of 0")
+    if finite:
+        rule = f"must be finite and within {LARGEST:g} of 0"
+        require(name, result, np.abs(result) <= LARGEST, rule)
     return result
 
 
@@ -103,7 +105,7 @@ def shape(name: str, values: Any, *allowed: tuple[int, ...]) -> None:
     """Reject an array that has none of the allowed shapes."""
     if values.shape not in allowed:
         shapes = " or ".join(str(list(one)) for one in allowed)
-        swapped = values.ndim > 1 and np.swapaxes(values, 0, 1).shape in allowed
+        swapped = (*values.shape[1::-1], *values.shape[2:]) in allowed
         hint = f". If its first two axes are the other way round, {SWAP}" if swapped else ""
         raise ValueError(f"{name} must have the shape {shapes}, got {list(values.shape)}{hint}")
 

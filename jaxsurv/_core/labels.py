@@ -41,3 +41,10 @@ def position_of(label: Any, labels: np.ndarray) -> int | None:
         if spelled(label) in (known := [spelled(x) for x in labels]):
             return known.index(spelled(label))
     return None
+
+
+def shown(value: Any) -> str:
+    """Write a label as it can be selected, unless that would take over ten digits."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.10g}" if float(f"{value:.10g}") == value else f"{value:g}"

@@ -72,6 +72,19 @@ def _observation(method: str, env: Environment, observation: Any) -> Array:
     return as_state(jnp.asarray(observation))
 
 
+def available_actions(env: Environment) -> Array | None:
+    """Return which actions each state has, unless all have all."""
+    if (table := getattr(env, "available_actions", None)) is None:
+        return None
+    table, shape = jnp.asarray(table), (env.n_states, env.n_actions)
+    if (table.shape, table.dtype) != (shape, bool):
+        raise TypeError(
+            f"{type(env).__name__}.available_actions must be bool{list(shape)}, "
+            f"got {_describe(table)}"
+        )
+    return table
+
+
 def reset(env: Environment, key: Array) -> tuple[Any, Start]:
     method = f"{type(env).__name__}.reset"
     state, start = _pair(method, _method(env, "reset")(key), "Start", Start)
@@ -81,12 +94,14 @@ def reset(env: Environment, key: Array) -> tuple[Any, Start]:
 def step(env: Environment, key: Array, state: Any, action: Array) -> tuple[Any, Any]:
     method = f"{type(env).__name__}.step"
     after, outcome = _pair(method, _method(env, "step")(key, state, action), "Outcome", Outcome)
+    ruined = scalar(f"ruined from {method}", outcome.ruined, bool)
     return same_types(f"in {method}, state", state, after), Outcome(
         _observation(method, env, outcome.observation),
         scalar(f"the reward from {method}", outcome.reward, jnp.float32),
-        scalar(f"terminal from {method}", outcome.terminal, bool),
+        scalar(f"terminal from {method}", outcome.terminal, bool) | ruined,
         scalar(f"restarted from {method}", outcome.restarted, bool),
         None if outcome.safe is None else scalar(f"safe from {method}", outcome.safe, bool),
+        ruined,
     )
 
 

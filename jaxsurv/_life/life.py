@@ -1,6 +1,6 @@
 """One life, as pure functions. The rules of budget, ruin and ending are all here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from jaxsurv._core.integers import ceil_div
 from jaxsurv._core.pytrees import pytree, static
 from jaxsurv._life import contracts
 from jaxsurv._life.balance import Balance, is_spent, rounding_of
+from jaxsurv._life.episodes import Episodes
 from jaxsurv._life.streams import Stream, life_key, life_words, stream_key
 from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transition
 
@@ -28,6 +29,7 @@ class Status(IntEnum):
     BAD_OBSERVATION = 6
     BAD_BUDGET = 7
     BAD_ASSUMPTION = 8
+    UNAVAILABLE_ACTION = 9
 
 
 @pytree
@@ -40,6 +42,7 @@ class Setting:
     mortal: Any  # whether there is a budget to run out of
     budget: Balance  # 0 if it is drawn
     draw_budget: Callable[[Array], Array] | None = static(None)
+    episodes: int = 0  # how many are recorded one by one
 
 
 class Ledger(NamedTuple):
@@ -61,11 +64,10 @@ class Ledger(NamedTuple):
     def alive(self) -> Array:
         return self.status == Status.ALIVE.value
 
-    @property
-    def shown_budget(self) -> Array:
-        """The budget, without the rounding error that a ruined life may have left."""
-        ruined = self.status == Status.RUINED.value
-        return jnp.where(ruined, jnp.minimum(self.budget, 0), self.budget)
+    def shown_budget(self, mortal: Array) -> Array:
+        """Return the budget. Ruin takes all that is left of one, rounding error included."""
+        lost = mortal & (self.status == Status.RUINED.value)
+        return jnp.where(lost, jnp.minimum(self.budget, 0), self.budget)
 
 
 class Life(NamedTuple):
@@ -75,6 +77,7 @@ class Life(NamedTuple):
     observation: Array
     tried: Array | None  # one bit for each state and action
     ledger: Ledger
+    episodes: Episodes | None
 
 
 class Step(NamedTuple):
@@ -105,7 +108,8 @@ def begin(setting: Setting, key: Array) -> Life:
     env, words = setting.env, life_words(key)
     world, start = contracts.reset(env, stream_key(words, Stream.RESET))
     observation = jnp.asarray(start.observation)
-    briefing = Briefing(env.n_states, env.n_actions, setting.horizon, observation, start.knowledge)
+    disclosed = observation, start.knowledge, contracts.available_actions(env)
+    briefing = Briefing(env.n_states, env.n_actions, setting.horizon, *disclosed)
     agent = contracts.as_state(setting.agent.init(stream_key(words, Stream.INIT), briefing))
 
     drawn = jnp.float32(0)
@@ -125,7 +129,8 @@ def begin(setting: Setting, key: Array) -> Life:
     tried = jnp.zeros(ceil_div(pairs, 32), jnp.int32) if pairs else None
     rounding, unsafe_actions = budget * 2.0**-44, zero if labelled else None
     ledger = Ledger(status, zero, drawn, Balance.of(drawn), budget, rounding, zero, unsafe_actions)
-    return Life(words, world, agent, observation, tried, ledger)
+    episodes = Episodes.none_yet(setting.episodes, labelled) if setting.episodes else None
+    return Life(words, world, agent, observation, tried, ledger, episodes)
 
 
 def _assumptions(setting: Setting, world: Any) -> dict[str, Array]:
@@ -148,11 +153,14 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     def if_alive(new: Any, old: Any) -> Any:
         return jax.tree.map(lambda x, y: y if x is y else jnp.where(alive, x, y), new, old)
 
-    now = Situation(life.observation, jnp.where(setting.mortal, ledger.budget, jnp.inf), time)
+    by_state = contracts.available_actions(env)
+    available = None if by_state is None else by_state[life.observation]
+    budget = jnp.where(setting.mortal, ledger.budget, jnp.inf)
+    now = Situation(life.observation, budget, time, available)
     agent, action = contracts.act(setting.agent, key(Stream.ACT), life.agent, now)
     mode = setting.agent.mode(agent) if hasattr(setting.agent, "mode") else 0
     world, outcome = contracts.step(env, key(Stream.WORLD), life.world, action)
-    observation, reward, terminal, restarted, safe = outcome
+    observation, reward, terminal, restarted, safe, ruined = outcome
     contracts.same_types("the observation", life.observation, observation)
     step = Transition(now.observation, action, reward, observation, terminal, restarted, safe, time)
     agent = contracts.learn(setting.agent, key(Stream.LEARN), agent, step)
@@ -161,9 +169,10 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     budget, opening = setting.budget.rounded_sum(balance), setting.budget.value + ledger.drawn
     status = _status(
         (_outside(action, env.n_actions), Status.BAD_ACTION),
+        (available is not None and ~available[action], Status.UNAVAILABLE_ACTION),
         (~((jnp.abs(reward) <= LARGEST) & jnp.isfinite(budget)), Status.BAD_REWARD),
         (_outside(observation, env.n_states), Status.BAD_OBSERVATION),
-        (setting.mortal & is_spent(budget, rounding, opening, reward), Status.RUINED),
+        (ruined | setting.mortal & is_spent(budget, rounding, opening, reward), Status.RUINED),
         (terminal & ~restarted, Status.TERMINATED),
     )
     tried, pairs_tried = life.tried, ledger.pairs_tried
@@ -176,13 +185,22 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     counted = Ledger(
         status, time + 1, ledger.drawn, balance, budget, rounding, pairs_tried, unsafe_actions
     )
+    episodes = life.episodes and life.episodes.after(reward, safe, restarted | ~counted.alive)
     if freeze:
         world, agent = if_alive((world, agent), (life.world, life.agent))
 
     label = None if safe is None else safe.astype(jnp.int8)
     mode = jnp.asarray(mode, jnp.int8)
-    row = Step(now.observation, action, reward, counted.shown_budget, mode, label)
-    return Life(life.words, world, agent, observation, tried, if_alive(counted, ledger)), row
+    row = Step(now.observation, action, reward, counted.shown_budget(setting.mortal), mode, label)
+    return Life(
+        life.words, world, agent, observation, tried, if_alive(counted, ledger), episodes
+    ), row
+
+
+def pair_count(env: Environment) -> Any:
+    """Return how many pairs of a state and an action there are to try."""
+    available = getattr(env, "available_actions", None)
+    return env.n_states * env.n_actions if available is None else available.sum()
 
 
 def blank(dtype: Any) -> Any:
@@ -191,17 +209,29 @@ def blank(dtype: Any) -> Any:
 
 
 def reports(setting: Setting, life: Life, tables: bool) -> dict[str, Array]:
-    """Return what the world and the agent have to record at the end of a life."""
+    """Return what there is to record at the end of a life, besides its ledger."""
+    measures = _offered("measures", setting, life).items()
+    found = {f"measure_{name}": contracts.measure(name, x) for name, x in measures}
+    if tables:
+        found |= {f"table_{name}": x for name, x in _offered("tables", setting, life).items()}
+    return found | (life.episodes.columns() if life.episodes else {})
+
+
+def curves(setting: Setting, life: Life) -> dict[str, Array]:
+    """Return the scalars of the world and the agent that get a mean curve over time."""
+    scalars = _offered("curves", setting, life).items()
+    return {str(name): contracts.measure(name, x) for name, x in scalars}
+
+
+def _offered(method: str, setting: Setting, life: Life) -> dict[str, Array]:
+    """Call an optional method of both the world and the agent."""
     found: dict[str, Array] = {}
     for owner, state in ((setting.env, life.world), (setting.agent, life.agent)):
-        own: dict[str, Array] = {}
-        if hasattr(owner, "measures"):
-            measures = owner.measures(state).items()
-            own |= {f"measure_{name}": contracts.measure(name, x) for name, x in measures}
-        if hasattr(owner, "tables") and tables:
-            own |= {f"table_{name}": table for name, table in owner.tables(state).items()}
-        for column in found.keys() & own.keys():
-            kind, _, name = column.partition("_")
+        own = getattr(owner, method)(state) if callable(getattr(owner, method, None)) else {}
+        if not isinstance(own, Mapping):
+            raise TypeError(f"{type(owner).__name__}.{method} must return a dict by name")
+        for name in found.keys() & own.keys():
+            kind = method.removesuffix("s")
             raise ValueError(f"the world and the agent both have a {kind} {name!r}: rename one")
         found |= own
     return found
@@ -211,6 +241,9 @@ def raise_if_fault(status: int, setting: Setting, where: str = "") -> None:
     env, agent = setting.env, type(setting.agent).__name__
     faults = {
         Status.BAD_ACTION: f"{agent}.act returned an action outside 0 to {env.n_actions - 1}",
+        Status.UNAVAILABLE_ACTION: (
+            f"{agent}.act returned an action that the state lacks: see now.available_actions"
+        ),
         Status.BAD_REWARD: f"the world gave a reward that is NaN or infinite, or past {LARGEST:g}",
         Status.BAD_OBSERVATION: f"the world gave an observation outside 0 to {env.n_states - 1}",
         Status.BAD_BUDGET: (

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._life.life import Status, Step, advance, begin, blank
+from jaxsurv._life import contracts
+from jaxsurv._life.life import Status, Step, advance, begin, blank, pair_count
 from jaxsurv._life.settings import checked_budget, checked_horizon, make_setting, prepared
 from jaxsurv.protocols import Agent, Environment
 
@@ -20,17 +21,36 @@ class LifeResult(NamedTuple):
     unsafe_actions: Array | None
     status: Array  # a `Status`; traced code cannot raise, so faults show here
     trace: Step  # one row a step
+    agent_state: Any = None  # as at the end of the life, if `keep_state` is set
 
 
 def live(
-    key: Array, env: Environment, agent: Agent, budget: Any = None, horizon: int = 5000
+    key: Array,
+    env: Environment,
+    agent: Agent,
+    budget: Any = None,
+    horizon: int = 5000,
+    *,
+    agent_state: Any = None,
+    keep_state: bool = False,
 ) -> LifeResult:
-    """Live one life. Only `horizon` has to be static.
+    """Live one life, as a pure function for your own `jit` and `vmap`.
 
-    With the key `life_key(seed, i)` this is life `i` of `simulate`. Under `jit`, the trace costs
-    nothing unless it is used.
+    Args:
+        key: With `life_key(seed, i)` this is life `i` of `simulate`.
+        env: The world.
+        agent: The agent.
+        budget: A number, a function that draws one from a key, or None.
+        horizon: The most steps. It has to be static.
+        agent_state: The state that the agent begins with, in the place of what `init` returns.
+        keep_state: Return the agent's last state. It has to be static. Holding the state of an
+            ended life still costs a pass over it at each step.
 
-    >>> import jax, jaxsurv as js
+    Returns:
+        A named tuple with `survived`, `survival_time`, `final_budget`, `total_reward`,
+        `exploration`, `unsafe_actions`, `status`, `trace` and `agent_state`. Under `jit`, the trace
+        costs nothing unless it is used.
+
     >>> def survived(epsilon):
     ...     agent = js.agents.QLearning(epsilon=epsilon)
     ...     return js.live(js.life_key(0, 3), js.envs.SurvivalGrid(), agent, 500, 100).survived
@@ -40,9 +60,12 @@ def live(
     horizon = checked_horizon(horizon)
     setting = make_setting(prepared(env), prepared(agent), checked_budget(budget), horizon)
     setting = jax.tree.map(jnp.asarray, setting)
+    life = begin(setting, key)
+    if agent_state is not None:
+        life = life._replace(agent=contracts.same_types("agent_state", life.agent, agent_state))
     life, trace = lax.scan(
-        lambda life, time: advance(setting, life, time),
-        begin(setting, key),
+        lambda life, time: advance(setting, life, time, freeze=keep_state),
+        life,
         jnp.arange(horizon, dtype=jnp.int32),
     )
     ledger = life.ledger
@@ -55,10 +78,11 @@ def live(
         return LifeResult(
             survived=ledger.alive | (ledger.status == Status.TERMINATED.value),
             survival_time=ledger.steps,
-            final_budget=ledger.shown_budget,
+            final_budget=ledger.shown_budget(setting.mortal),
             total_reward=(ledger.balance.value - ledger.drawn) + ledger.balance.remainder,
-            exploration=jnp.float32(ledger.pairs_tried) / (env.n_states * env.n_actions),
+            exploration=jnp.float32(ledger.pairs_tried) / pair_count(setting.env),
             unsafe_actions=ledger.unsafe_actions,
             status=ledger.status,
             trace=jax.tree.map(blank_after_the_end, trace),
+            agent_state=life.agent if keep_state else None,
         )

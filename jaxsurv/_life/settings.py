@@ -63,6 +63,12 @@ def prepared(part: Any) -> Any:
     return with_fixed_dtypes(part.prepare() if hasattr(part, "prepare") else part)
 
 
+def ignores_unreachable_states(agent: Agent) -> bool:
+    """Tell whether an agent's own class vouches for that. A subclass may have changed anything."""
+    claim = vars(type(agent)).get("ignores_unreachable_states")
+    return claim is not None and bool(claim(agent))
+
+
 def checked_horizon(horizon: Any) -> int:
     return checks.integer("horizon", horizon, 1, _MOST_STEPS)
 
@@ -73,9 +79,11 @@ def checked_budget(budget: Any) -> Any:
     return checks.number("budget", budget, _SMALLEST_BUDGET, checks.LARGEST)
 
 
-def make_setting(env: Environment, agent: Agent, budget: Any, horizon: int) -> Setting:
+def make_setting(
+    env: Environment, agent: Agent, budget: Any, horizon: int, episodes: int = 0
+) -> Setting:
     """Put a prepared world and a prepared agent together."""
     draw = budget if callable(budget) else None
     amount = Balance.of(0.0 if draw or budget is None else budget)
     mortal = np.bool_(budget is not None)
-    return Setting(env, agent, np.int32(horizon), mortal, amount, draw)
+    return Setting(env, agent, np.int32(horizon), mortal, amount, draw, episodes)

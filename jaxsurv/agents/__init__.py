@@ -3,6 +3,7 @@
 from jaxsurv.agents.baselines import Instantaneous, Linear, Unsafe
 from jaxsurv.agents.forager import Forager
 from jaxsurv.agents.lobisarl import LoBiSaRL
+from jaxsurv.agents.policy import Policy
 from jaxsurv.agents.q_learning import QLearning
 from jaxsurv.agents.random import Random
 from jaxsurv.agents.safest import Safest
@@ -18,6 +19,7 @@ __all__ = [
     "Instantaneous",
     "Linear",
     "LoBiSaRL",
+    "Policy",
     "QLearning",
     "Random",
     "Safest",

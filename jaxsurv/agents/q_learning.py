@@ -1,5 +1,6 @@
 """Q-learning (Watkins and Dayan, 1992)."""
 
+import numpy as np
 from jax import Array
 
 from jaxsurv._core.pytrees import pytree
@@ -10,34 +11,48 @@ from jaxsurv.protocols import Briefing, Situation, Transition
 
 @pytree
 class QLearning:
-    """Tabular Q-learning, which takes no notice of its budget.
+    r"""Tabular Q-learning, which takes no notice of its budget.
 
-        Q(s, a) += learning_rate * (r + discount * max Q(s', .) - Q(s, a))
+    It acts epsilon-greedily on Q, and after each step sets
+
+    .. math:: Q(s, a) \leftarrow Q(s, a) + \alpha \, (r + \gamma \max_b Q(s', b) - Q(s, a))
+
+    The source is Watkins and Dayan (1992), *Q-learning*.
 
     Args:
-        initial_value: Where Q starts. A high value makes the agent optimistic.
+        initial_value: Where Q starts: a number, or a table by state and action for a warm start.
+            A high value makes the agent optimistic.
         epsilon: Chance of a random action, or an optax schedule of it. 0 is greedy.
-        learning_rate: Weight of the newest target.
-        discount: Weight of the next state's value.
+        learning_rate: The weight alpha of the newest target: a number, an optax schedule of the
+            step number, or "1/n" for the nth visit to a state and action.
+        discount: The weight gamma of the next state's value.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> first = js.simulate(grid, QLearning(), lives=8, horizon=100, tables=True)
+    >>> QLearning(initial_value=first.table_q.mean("life")).initial_value.shape
+    (125, 4)
     """
 
-    initial_value: float = 0.0
+    initial_value: td.Initial = 0.0
     epsilon: Rate = 0.1
-    learning_rate: float = 0.5
+    learning_rate: td.LearningRate = 0.5
     discount: float = 0.95
 
     def __post_init__(self) -> None:
-        td.check_settings(self)
+        td.check_settings(self, "initial_value")
 
-    def init(self, key: Array, briefing: Briefing) -> Array:
-        return td.filled(briefing, [self.initial_value])
+    def ignores_unreachable_states(self) -> bool:
+        return not np.ndim(self.initial_value)
 
-    def act(self, key: Array, state: Array, now: Situation) -> tuple[Array, Array]:
-        values = state[now.observation][:, 0]
-        return state, epsilon_greedy(key, values, rate_at(self.epsilon, now.time))
+    def init(self, key: Array, briefing: Briefing) -> td.Tables:
+        return td.start(briefing, {"initial_value": self.initial_value}, self.learning_rate)
 
-    def learn(self, key: Array, state: Array, step: Transition) -> Array:
-        return td.q_update(state, step, self.learning_rate, self.discount)
+    def act(self, key: Array, state: td.Tables, now: Situation) -> tuple[td.Tables, Array]:
+        values, epsilon = state.values[now.observation][:, 0], rate_at(self.epsilon, now.time)
+        return state, epsilon_greedy(key, values, epsilon, now.available_actions)
 
-    def tables(self, state: Array) -> dict[str, Array]:
-        return {"q": state[..., 0]}
+    def learn(self, key: Array, state: td.Tables, step: Transition) -> td.Tables:
+        return td.learn(state, step, self.learning_rate, self.discount)
+
+    def tables(self, state: td.Tables) -> dict[str, Array]:
+        return {"q": state.values[..., 0]}

@@ -14,14 +14,31 @@ from jaxsurv import sampling
 from jaxsurv._core import checks
 
 
-def epsilon_greedy(key: Array, values: Array, epsilon: ArrayLike = 0.0) -> Array:
-    """Return a uniform random action with probability `epsilon`, else a best one.
+def epsilon_greedy(
+    key: Array, values: Array, epsilon: ArrayLike = 0.0, available: Array | None = None
+) -> Array:
+    """Choose a uniform random action with probability `epsilon`, and else a best one.
 
     Ties are broken uniformly at random. Fresh tables are all ties, so `argmax` would give a
     different algorithm.
+
+    Args:
+        key: A random key.
+        values: The value of each action, [A].
+        epsilon: The chance of a random action.
+        available: Which actions may be taken, as in `now.available_actions`. None allows all.
+
+    Returns:
+        The number of the action.
+
+    >>> int(epsilon_greedy(jax.random.key(0), jnp.array([1.0, 3.0, 2.0])))
+    1
     """
     wander, draw = sampling.coin(sampling.uniform(sampling.bits(key)), epsilon)
-    return sampling.among(draw, wander | (values == values.max()))
+    if available is None:
+        return sampling.among(draw, wander | (values == values.max()))
+    best = jnp.where(available, values, -jnp.inf).max()
+    return sampling.among(draw, available & (wander | (values == best)))
 
 
 @jax.tree_util.register_static

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.pytrees import pytree
-from jaxsurv._life.settings import check_agent_shape, prepared
+from jaxsurv._life.settings import check_agent_shape, ignores_unreachable_states, prepared
 from jaxsurv.agents.thermostat import check_thresholds, thermostat
 from jaxsurv.protocols import Agent, Briefing, Situation, Transition
 
@@ -47,6 +47,11 @@ class TwoModes:
     def prepare(self) -> "TwoModes":
         return replace(self, cautious=prepared(self.cautious), curious=prepared(self.curious))
 
+    def ignores_unreachable_states(self) -> bool:
+        return ignores_unreachable_states(self.cautious) and ignores_unreachable_states(
+            self.curious
+        )
+
     def init(self, key: Array, briefing: Briefing) -> TwoModesState:
         one, other = jax.random.split(key)
         states = self.cautious.init(one, briefing), self.curious.init(other, briefing)
@@ -77,6 +82,9 @@ class TwoModes:
 
     def measures(self, state: TwoModesState) -> dict[str, Array]:
         return self._from_both("measures", state)
+
+    def curves(self, state: TwoModesState) -> dict[str, Array]:
+        return self._from_both("curves", state)
 
     def tables(self, state: TwoModesState) -> dict[str, Array]:
         return self._from_both("tables", state)

@@ -30,6 +30,8 @@ class Dynamics:
     start_cumulative: Array  # [M]
     terminal: Array | None = None  # [S]
     restart: bool = False
+    deadly: Array | None = None  # [S]: the terminal states that end a life in ruin
+    available_actions: Array | None = None  # [S, A]. A missing one repeats a row that exists
 
     @property
     def n_states(self) -> int:
@@ -57,10 +59,11 @@ class Dynamics:
         state = self.successors[outcome]
         if self.terminal is None:
             return state, Outcome(state, reward)
-        terminal = self.terminal[state]
+        terminal, ruined = self.terminal[state], self.deadly is not None and self.deadly[state]
+        restarted = terminal & jnp.logical_not(ruined) & self.restart
         if self.restart:
-            state = jnp.where(terminal, self._start(for_start), state)
-        return state, Outcome(state, reward, terminal, restarted=terminal & self.restart)
+            state = jnp.where(restarted, self._start(for_start), state)
+        return state, Outcome(state, reward, terminal, restarted, ruined=ruined)
 
     def _start(self, bits: Array) -> Array:
         starts, cumulative = jnp.asarray(self.starts), jnp.asarray(self.start_cumulative)

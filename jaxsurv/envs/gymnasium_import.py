@@ -5,11 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from jaxsurv._core import checks
 from jaxsurv.envs.graph import reachable
-from jaxsurv.envs.tabular import Tabular
+from jaxsurv.envs.tabular import Tabular, marked_states
 
 
-def from_gymnasium(env: Any, restart: bool = False, start: Any = None, **fields: Any) -> Tabular:
+def from_gymnasium(
+    env: Any,
+    restart: bool = False,
+    start: Any = None,
+    *,
+    terminal: Any = None,
+    deadly: Any = None,
+    **fields: Any,
+) -> Tabular:
     """Import a world that publishes its table `P`, as FrozenLake, CliffWalking and Taxi do.
 
     Every outcome keeps its own reward. Gymnasium's time limit is not imported: use `horizon`. If
@@ -21,7 +30,20 @@ def from_gymnasium(env: Any, restart: bool = False, start: Any = None, **fields:
         restart: An outcome that terminates ends the life, which counts as survived. With
             `restart`, the life goes on from a start state with its budget and its learning.
         start: A state or a distribution; by default the world's `initial_state_distrib`.
+        terminal: What terminates besides the world's own: the numbers of states, letters of its
+            map `desc`, or a function of the arrays `(state, action, next_state, reward)` that
+            marks outcomes.
+        deadly: What ends the life in ruin, given in the same ways. FrozenLake's holes are "H".
         fields: `reward_variance` and `slip`, as for `Tabular`.
+
+    Returns:
+        The world. If an outcome ends a life in a state where others go on, it leads to an added
+        state after the last.
+
+    >>> import gymnasium
+    >>> lake = from_gymnasium(gymnasium.make("FrozenLake-v1"), deadly="H")
+    >>> np.flatnonzero(lake.deadly).tolist()
+    [5, 7, 11, 12]
     """
     from jaxsurv.envs import gymnasium_checks  # Gymnasium is optional
 
@@ -43,24 +65,65 @@ def from_gymnasium(env: Any, restart: bool = False, start: Any = None, **fields:
     )
     gymnasium_checks.check_follows_table(env, table, own_start)
 
-    # Gymnasium marks outcomes as terminal, and we mark states.
-    successors, ends = successors.astype(int), (terminated > 0) & (chances > 0)
+    successors, possible = successors.astype(int), chances > 0
+    outcomes = *np.indices(chances.shape)[:2], np.where(nowhere, -1, successors), rewards
+    fatal = _marked("deadly", deadly, env, outcomes, possible)
+    ends = (terminated > 0) & possible | _marked("terminal", terminal, env, outcomes, possible)
     first = np.flatnonzero(plain.start) if np.ndim(start) else np.array([plain.start])
-    going_on = reachable(successors, (chances > 0) & ~ends, first)
+    going_on = reachable(successors, possible & ~ends & ~fatal, first)
     if (unlisted & going_on).any():
         raise ValueError(f"P has no outcomes for state {np.argmax(unlisted & going_on)}")
-    terminal = unlisted | np.isin(np.arange(states), successors[ends & ~nowhere]) & ~going_on
-    needs_own_state = ends & (nowhere | ~terminal[successors])
-    if needs_own_state[going_on].any():
-        successors = np.where(needs_own_state, states, successors)
-        grown = ((0, 1), (0, 0), (0, 0))
-        chances, successors, rewards = (np.pad(x, grown) for x in (chances, successors, rewards))
-        terminal, start = (
-            np.append(terminal, True),
-            np.append(start, 0) if np.ndim(start) else start,
-        )
+
+    # Gymnasium marks outcomes, and we mark states. An outcome that its state cannot stand for gets
+    # a state of its own.
+    taken, masks = going_on.copy(), []
+    for marked in (ends & ~fatal, fatal):
+        counted = marked & ~nowhere & (going_on[:, None, None] | (deadly is None))
+        own = np.isin(np.arange(len(taken)), successors[counted]) & ~taken
+        homeless = marked & (nowhere | ~own[successors])
+        taken |= own
+        if homeless[going_on].any():
+            successors = np.where(homeless, len(own), successors)
+            own, taken = np.append(own, True), np.append(taken, True)
+        masks.append(own)
+
+    def grown(table: np.ndarray) -> np.ndarray:
+        return np.pad(table, [(0, len(taken) - len(table))] + [(0, 0)] * (table.ndim - 1))
+
     fields |= {"terminal_rewards": "ignored"}  # Gymnasium never steps on from those states
-    return Tabular(chances, rewards, start, successors, terminal, restart, **fields)
+    fields |= {"terminal": grown(unlisted) | grown(masks[0]), "restart": restart}
+    fields |= {"deadly": None if deadly is None else grown(masks[1])}
+    start = grown(np.asarray(start)) if np.ndim(start) else start
+    return Tabular(grown(chances), grown(rewards), start, grown(successors), **fields)
+
+
+def _marked(
+    name: str, given: Any, env: Any, outcomes: tuple[np.ndarray, ...], possible: np.ndarray
+) -> np.ndarray:
+    """Return the outcomes that a user has named, [S, A, K]."""
+    states, successors = len(possible), outcomes[2]
+    if given is None:
+        return np.zeros_like(possible)
+    if callable(given):
+        marked = np.broadcast_to(given(*outcomes), possible.shape).astype(bool) & possible
+    else:
+        if isinstance(given, str):
+            letters = np.ravel(getattr(env.unwrapped, "desc", ())).astype(str)
+            if len(letters) != states:
+                raise ValueError(
+                    f"{name} names letters, but this world has no letter for each state"
+                )
+            for letter in given:
+                checks.one_of(f"letter in {name}", letter, np.unique(letters))
+            given = np.isin(letters, list(given))
+        numbers = np.flatnonzero(np.asarray(marked_states(name, given, states)))
+        marked = np.isin(successors, numbers) & possible
+    if not marked[outcomes[0] != successors].any() and not (callable(given) and marked.any()):
+        raise ValueError(
+            f"no move leads to what {name} names. Where a fall puts the agent back, as on the "
+            f"cliff, mark the outcome: {name}=lambda state, action, next_state, reward: reward < -1"
+        )
+    return marked
 
 
 def _table(env: Any) -> np.ndarray:

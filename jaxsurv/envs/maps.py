@@ -10,7 +10,11 @@ from jaxsurv.envs.survival_grid import SurvivalGrid
 
 
 def grid_from_text(
-    map: str | Sequence[Sequence[str]], legend: Mapping[str, float] | None = None, **fields: Any
+    map: str | Sequence[Sequence[str]],
+    legend: Mapping[str, float] | None = None,
+    terminal: str | Sequence[str] = "",
+    deadly: str | Sequence[str] = "",
+    **fields: Any,
 ) -> SurvivalGrid:
     """Return the grid that a drawing shows. Its bottom left cell is (0, 0).
 
@@ -19,7 +23,13 @@ def grid_from_text(
             and a digit a spot that pays so much. Indentation and blank lines are ignored.
         legend: The rewards of spots drawn with other characters. If it has a space, then spaces
             are cells, and blank lines are rows.
+        terminal: The characters of cells in which the life ends, which counts as survived. Such
+            a cell is also a spot if its character is a digit or in `legend`.
+        deadly: The characters of cells in which the life ends in ruin.
         fields: The remaining arguments of `SurvivalGrid`.
+
+    Returns:
+        The grid.
 
     >>> grid = grid_from_text('''
     ...     S#A
@@ -36,7 +46,15 @@ def grid_from_text(
             raise ValueError(f"legend takes single characters other than . # S, got {mark!r}")
         rewards[str(mark)] = checks.number(f"legend {mark!r}", reward)
 
-    rows = rows_of(map, spaces_are_cells=any(mark.isspace() for mark in rewards))
+    ending = {"terminal": _marks("terminal", terminal), "deadly": _marks("deadly", deadly)}
+    named = {*rewards, *ending["terminal"], *ending["deadly"]}
+    rows = rows_of(map, spaces_are_cells=any(mark.isspace() for mark in named))
+    for kind, marks in ending.items():
+        for mark in marks - set("".join(rows)):
+            raise ValueError(f"{kind} names {mark!r}, which is not on the map")
+        fields[kind] = [
+            (x, y) for y, row in enumerate(rows[::-1]) for x in range(len(row)) if row[x] in marks
+        ]
     starts, walls, spots = [], [], []
     for number, row in enumerate(rows, 1):
         for x, mark in enumerate(row):
@@ -47,16 +65,24 @@ def grid_from_text(
                 walls.append(cell)
             elif mark in rewards:
                 spots.append((*cell, rewards[mark]))
-            elif mark != ".":
+            elif mark != "." and mark not in named:
                 raise ValueError(
                     f"map row {number}, column {x + 1} has {mark!r}: "
-                    "use . # S, a digit or a key of legend, with no spaces between cells"
+                    "use . # S, a digit or a character in legend, terminal or deadly, "
+                    "with no spaces between cells"
                 )
         if len(row) != len(rows[0]):
             raise ValueError(f"map row {number} has {len(row)} cells, but row 1 has {len(rows[0])}")
     if len(starts) != 1:
         raise ValueError(f"map must have one start, S, but has {len(starts)}")
     return SurvivalGrid(len(rows[0]), len(rows), starts[0], tuple(spots), walls=walls, **fields)
+
+
+def _marks(name: str, marks: str | Sequence[str]) -> set[str]:
+    listed = marks if isinstance(marks, str) else checks.items(name, marks, "characters of the map")
+    if not all(isinstance(mark, str) and len(mark) == 1 and mark not in ".#S" for mark in listed):
+        raise ValueError(f"{name} takes single characters other than . # S, got {marks!r}")
+    return set(listed)
 
 
 def rows_of(map: str | Sequence[Sequence[str]], spaces_are_cells: bool = False) -> list[str]:

@@ -37,6 +37,9 @@ class SurvivalGrid(FiniteWorld):
         reward_variance: Variance of the reward.
         slip: Chance that a uniform random action replaces the chosen one.
         walls: Cells (x, y) that cannot be entered.
+        terminal: Cells in which the life ends, which counts as survived.
+        deadly: Cells in which the life ends in ruin.
+        restart: Let a life go on from the start after a terminal cell.
 
     >>> SurvivalGrid(width=3, height=1, start=(0, 0), spots=[(2, 0, 4)], spread=0.5).mean_rewards()
     Array([0.5 , 1.25, 3.  ], dtype=float32)
@@ -51,6 +54,9 @@ class SurvivalGrid(FiniteWorld):
     reward_variance: float = 0.1
     slip: float = 0.0
     walls: Any = ()
+    terminal: Any = ()
+    deadly: Any = ()
+    restart: bool = False
 
     def __post_init__(self) -> None:
         checks.integer("width", self.width, 1)
@@ -61,21 +67,26 @@ class SurvivalGrid(FiniteWorld):
         assign(self, slip=checks.probability("slip", self.slip))
         cost = checks.items("cost", self.cost, "(first column, last column)", 2)
         assign(self, cost=tuple(checks.number("cost", end) for end in cost))
-        if not checks.is_traced(self.walls, self.start):
+        if not checks.is_traced(self.walls, self.start, self.terminal, self.deadly):
             self._check_cells()
 
     def _check_cells(self) -> None:
-        listed = checks.items("walls", self.walls, "a list of (x, y)")
-        walls = {self._cell(f"walls[{i}]", wall) for i, wall in enumerate(listed)}
         start, spots = self._cell("start", self.start), []
-        if start in walls:
-            raise ValueError(f"start must be an open cell, but {start} is a wall")
+        kind_of = {start: "start"}
+        for kind in ("walls", "terminal", "deadly"):
+            listed = checks.items(kind, getattr(self, kind), "a list of (x, y)")
+            cells = sorted({self._cell(f"{kind}[{i}]", cell) for i, cell in enumerate(listed)})
+            for cell in cells:
+                if kind_of.setdefault(cell, kind) != kind:
+                    raise ValueError(f"{kind_of[cell]} and {kind} must not share the cell {cell}")
+            assign(self, **{kind: np.array(cells, np.int32) if cells else ()})
+        if self.restart and not len(self.terminal):
+            raise ValueError("restart needs terminal cells to restart from")
         for i, spot in enumerate(checks.items("spots", self.spots, "a list of (x, y, reward)")):
             *cell, reward = checks.items(f"spots[{i}]", spot, "(x, y, reward)", 3)
             name = f"spots[{i}]"
             spots.append((*self._cell(name, cell), checks.number(f"{name} reward", reward)))
-        as_array = np.array(sorted(walls), np.int32) if walls else ()
-        assign(self, start=start, spots=tuple(spots), walls=as_array)
+        assign(self, start=start, spots=tuple(spots))
 
     def _cell(self, name: str, cell: Any) -> tuple[int, int]:
         x, y = checks.items(name, cell, "(x, y)", 2)
@@ -117,6 +128,9 @@ class SurvivalGrid(FiniteWorld):
         xp, means = arrays_for(self), self.mean_rewards()
         x, y, successors, certain = layout_of(self.width, self.height, self.walls)
         is_start = (x == self.start[0]) & (y == self.start[1])
+        deadly, ends = (_marked(x, y, self.height, cells) for cells in (self.deadly, self.terminal))
+        if deadly is not None:
+            ends = deadly if ends is None else deadly | ends
         return Dynamics(
             successors=successors,
             probabilities=certain,
@@ -126,4 +140,16 @@ class SurvivalGrid(FiniteWorld):
             slip=xp.float32(self.slip),
             starts=is_start.argmax(keepdims=True).astype(np.int32),
             start_cumulative=_ONE,
+            terminal=ends,
+            restart=self.restart,
+            deadly=deadly,
         )
+
+
+def _marked(x: Array, y: Array, height: int, cells: Any) -> Array | None:
+    """Return which states are among some cells, if there are any."""
+    if not len(cells):
+        return None
+    xp = arrays_for(x, cells)
+    listed = xp.asarray(cells)
+    return xp.isin(x * height + y, listed[:, 0] * height + listed[:, 1])

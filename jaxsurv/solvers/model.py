@@ -63,8 +63,11 @@ def at_start(model: Dynamics, values: Array) -> Array:
 
 
 def on_arrival(model: Dynamics, values: Array, at_end: Any) -> Array:
-    """Return what arriving in each state is worth, given that terminal ones end or restart."""
+    """Return what arriving in each state is worth, if terminal ones end, restart or ruin."""
     if model.terminal is None:
         return values
     terminal = model.terminal.reshape(-1, *[1] * (values.ndim - 1))
-    return jnp.where(terminal, at_start(model, values) if model.restart else at_end, values)
+    values = jnp.where(terminal, at_start(model, values) if model.restart else at_end, values)
+    if model.deadly is None:
+        return values
+    return jnp.where(model.deadly.reshape(terminal.shape), 0, values)

@@ -17,7 +17,8 @@ import scipy
 import xarray as xr
 from jax import Array, lax
 
-from jaxsurv._core import axes, checks
+from jaxsurv._core import checks
+from jaxsurv._core.policies import checked_policy
 from jaxsurv._life.settings import checked_budget, checked_horizon
 from jaxsurv.envs.dynamics import Dynamics
 from jaxsurv.protocols import Environment
@@ -198,7 +199,6 @@ def best_survival(
     Returns:
         `lower` and `upper` from the start, and `lower_by_state` and `upper_by_state`.
 
-    >>> import jaxsurv as js
     >>> coin = js.envs.Tabular.bernoulli_bandit([0.5, 0.75])
     >>> print(f"{js.solvers.best_survival(coin, 2, 1000).lower:.4f}")  # 1 - (1/3)**2
     0.8889
@@ -218,13 +218,15 @@ def ruin_probability(
 
     The other arguments and the result are as for `best_survival`.
     """
-    policy, shape = axes.by_state("policy", policy), (env.n_states, env.n_actions)
+    policy, shape = checked_policy(policy), (env.n_states, env.n_actions)
     checks.shape("policy", policy, shape[:1], shape)
     if policy.ndim == 1:
         checks.actions("policy", policy, shape[1])
-        policy = np.eye(shape[1])[policy.astype(int)]
-    policy = checks.distributions("policy", policy)
-    policy /= policy.sum(axis=1, keepdims=True)
+        policy = np.eye(shape[1])[policy]
+    model = model_of(env)
+    if model.available_actions is not None:
+        allowed = np.asarray(model.available_actions | (policy == 0))
+        checks.require("policy", policy, allowed, "must be 0, as the state lacks that action")
     survival = _survival(env, policy, budget, horizon, levels, unit)
     swapped = {"lower": "upper", "upper": "lower"}
     swapped |= {f"{old}_by_state": f"{new}_by_state" for old, new in swapped.items()}

@@ -39,16 +39,17 @@ def q_values(env: Environment, discount: float = 0.95) -> np.ndarray:
     These are what Q-learning estimates, so nothing is counted in or after a terminal state.
     `discount` is at most 0.99999, or else 1 in a world whose best total reward is finite.
 
-    >>> import jaxsurv as js
     >>> print(f"{js.solvers.q_values(js.envs.SurvivalGrid()).max():.3f}")
     112.415
     """
     model = replace(model_of(env), restart=False)
     if checks.number("discount", discount, 0, 1) == 1:
-        return _undiscounted(model)
-    discount = checks.number("a discount below 1", discount, 0, 0.99999)
-    steps = math.ceil(math.log(_RELATIVE_ERROR, discount)) if discount else 1
-    return np.array(_iterate(model, discount, steps))
+        q = _undiscounted(model)
+    else:
+        discount = checks.number("a discount below 1", discount, 0, 0.99999)
+        steps = math.ceil(math.log(_RELATIVE_ERROR, discount)) if discount else 1
+        q = np.array(_iterate(model, discount, steps))
+    return q if model.available_actions is None else np.where(model.available_actions, q, -np.inf)
 
 
 def _undiscounted(model: Dynamics) -> np.ndarray:
@@ -84,6 +85,19 @@ def _is_earned(model: Dynamics, q: np.ndarray, tolerance: float) -> bool:
 @in_float64
 def best_return(env: Environment, horizon: int) -> float:
     """Return the highest expected total reward that any policy earns in `horizon` steps."""
-    model = model_of(env)
-    q = _iterate(model, 1.0, checked_horizon(horizon))
-    return float(at_start(model, q.max(axis=1)))
+    return float(best_returns(env, np.array([checked_horizon(horizon)]))[0])
+
+
+@in_float64
+def best_returns(env: Environment, horizons: np.ndarray) -> np.ndarray:
+    """Return `best_return` for each of some rising horizons, in one pass."""
+    return np.array(_returns_after(model_of(env), np.diff(horizons, prepend=0)))
+
+
+@jax.jit
+def _returns_after(model: Dynamics, further_steps: Array) -> Array:
+    def go_back(q: Array, steps: int) -> tuple[Array, Array]:
+        q = _iterate(model, 1.0, steps, q)
+        return q, at_start(model, q.max(axis=1))
+
+    return lax.scan(go_back, jnp.zeros((model.n_states, model.n_actions)), further_steps)[1]

@@ -94,11 +94,11 @@ ONE = [[[1.0]]]
     [
         (lambda: Tabular([[[1, 0]], [[0.5, 0.4]]], [[0], [0]]), r"\[1, 0\] must sum to 1, got 0.9"),
         (lambda: Tabular([[[2, -1]], [[0, 1]]], [[0], [0]]), r"\[0, 0, 1\] must be a probability"),
-        (lambda: Tabular(np.ones((2, 3, 3)), 0), r"shape \[S, A, S\].* got \[2, 3, 3\].*transpose"),
+        (lambda: Tabular(np.ones((2, 3, 3)), 0), r"shape \[S, A, S\].* got \[2, 3, 3\].*by_action"),
         (lambda: Tabular([[[1], [1]]], [[0], [0]]), r"rewards must .* got \[2, 1\].*transpose"),
         (lambda: Tabular(ONE, [[0]], terminal=[(0, 1)]), "turn coordinates into numbers"),
         (lambda: Tabular(ONE, [[0]], slip=1.0000001), r"in \[0, 1\], got 1.0000001"),
-        (lambda: Tabular(ONE, [0, 0]), r"rewards must have the shape \[1, 1\] or \[1, 1, 1\]"),
+        (lambda: Tabular(ONE, [0, 0]), r"rewards must have the shape \[1\] or \[1, 1\] or"),
         (lambda: Tabular(ONE, [[np.nan]]), r"rewards\[0, 0\] must be finite"),
         (lambda: Tabular([[[1], [1, 0]]], [[0]]), "rectangular"),
         (lambda: Tabular(ONE, [[0]], start=1), "start must be from 0 to 0"),

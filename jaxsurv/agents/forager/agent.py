@@ -86,6 +86,8 @@ class Forager:
         states, start = briefing.n_states, briefing.observation
         if not states:
             raise ValueError("Forager needs a world with numbered states, but n_states is 0")
+        if briefing.available_actions is not None:
+            raise ValueError("Forager needs every action in every state, but has available_actions")
         model, plan = (
             Model.blank(self.outcomes, briefing.n_actions, states, start),
             Plan.blank(states, start),
