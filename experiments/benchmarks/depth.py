@@ -27,7 +27,7 @@ def race(title: str, with_plain: bool, turns: int, *arguments: Any, **options: A
 
     study = Study(*arguments, **options)
     world, model = numba_loop.world_of(study.env), study.env.prepare()
-    cells = [numba_loop.cell_of(agent, budget) for _, agent, budget in study.cells()]
+    cells = [numba_loop.cell_of(agent, budget) for _, agent, budget in study.choices[0]]
 
     def ours() -> float:
         return js.simulate(*arguments, **options).survival_time.values.sum()

@@ -15,7 +15,6 @@ from jaxsurv._engine.jax_backend import sums_over
 from jaxsurv._engine.kernel_backend import Kernel, KernelBackend
 from jaxsurv._engine.tracing import size_in_bytes
 from jaxsurv._engine.work import (
-    SUMS,
     Backend,
     Block,
     BlockLimits,
@@ -23,6 +22,7 @@ from jaxsurv._engine.work import (
     Report,
     Work,
     room_on_gpu,
+    sums_of,
 )
 from jaxsurv._life.life import Setting
 
@@ -41,7 +41,7 @@ class GpuKernelBackend(KernelBackend):
         return GpuKernel(self.program)
 
     def _most_threads(self, work: Work) -> int:
-        recorded = size_in_bytes(self._shapes(work)) + work.sums_bytes
+        recorded = size_in_bytes(self._shapes(work)) + work.sums_bytes(self.life)
         return power_of_two(
             room_on_gpu() / (self.program.private_bytes + recorded), 1, _MOST_THREADS
         )
@@ -62,8 +62,8 @@ class GpuKernelBackend(KernelBackend):
         threads = max(filled_up(total), min(_FEWEST_THREADS, self._most_threads(work)))
         with jax.enable_x64():
             record = self._live(work, block, report, inputs, threads, sharing=1)
-            sums = _joined(record["sums"], block.shape)
-        return record | {"sums": np.asarray(sums)}
+            sums = {name: _joined(record[name], block.shape) for name in sums_of(self.life)}
+        return record | jax.device_get(sums)
 
     def fault(self, reference: Backend, setting: Setting, work: Work) -> str | None:
         if not self._is_tried:
@@ -85,7 +85,7 @@ class GpuKernelBackend(KernelBackend):
             found = self.run(trial, Block((0,), 0, lives), lambda steps: None)
         except Exception as error:  # Mosaic GPU is experimental, and does not serve every card
             return f"an error on this device: {error}"
-        for name in expected.keys() - {"sums", "remainder"}:
+        for name in expected.keys() - {*sums_of(self.life), "remainder"}:
             scale = np.abs(np.nan_to_num(expected[name].astype(float))).max(initial=0)
             close = np.isclose(found[name], expected[name], 1e-3, 1e-5 * scale, equal_nan=True)
             if np.mean(~close.reshape(lives, -1).all(axis=1)) > _ROUNDED_APART:
@@ -95,7 +95,7 @@ class GpuKernelBackend(KernelBackend):
 
 @functools.partial(jax.jit, static_argnums=1)
 def _joined(sums: Array, shape: tuple[int, int]) -> Array:
-    """Add up each setting's lives. Each has sums of its own, whose shift is its balance."""
-    by_life = sums[: math.prod(shape)].reshape(*shape, -1, SUMS)
-    balance, alive, _, _, tried, _ = by_life.transpose(3, 0, 2, 1)
-    return sums_over(alive > 0, balance, tried)
+    """Add up each setting's lives. Each has sums of its own, whose shift is its value."""
+    by_life = sums[: math.prod(shape)].reshape(*shape, *sums.shape[1:])
+    value, alive, _, _, *others = by_life.transpose(3, 0, 2, 1)
+    return sums_over(alive > 0, value, *others[::2])

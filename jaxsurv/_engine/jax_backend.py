@@ -15,7 +15,6 @@ from jaxsurv._engine import batch_size
 from jaxsurv._engine.tracing import TracedLife, born, ledger_columns, size_in_bytes, trace_columns
 from jaxsurv._engine.work import (
     CALL_SECONDS,
-    SUMS,
     Block,
     BlockLimits,
     Record,
@@ -23,8 +22,9 @@ from jaxsurv._engine.work import (
     Work,
     curve_terms,
     room_on_gpu,
+    sums_of,
 )
-from jaxsurv._life.life import Life, Setting, Status, advance, blank, reports
+from jaxsurv._life.life import Life, Setting, Status, advance, blank, curves, reports
 
 # XLA would skip rounding to bfloat16 wherever it fuses, so results would depend on the batching.
 _jit = functools.partial(jax.jit, compiler_options={"xla_allow_excess_precision": False})
@@ -38,11 +38,12 @@ class Batch(NamedTuple):
     row: dict[str, Array]  # the last step, if there is a trace
 
 
-def sums_over(alive: Array, balance: Array, tried: Array) -> Array:
-    """Return the `SUMS` over the last axis, which is the lives'. Call it with float64 enabled."""
-    highest = jnp.where(alive, balance, balance.min()).max(axis=-1, keepdims=True)
-    shift = highest * alive.any(axis=-1, keepdims=True)
-    terms = alive, *curve_terms(alive * (balance - shift), alive * tried.astype(jnp.float64))
+def sums_over(alive: Array, value: Array, *others: Array) -> Array:
+    """Return the sums over the last axis, which is the lives'. Call it with float64 enabled."""
+    value, *rest = (x.astype(jnp.float64) for x in (value, *others))
+    highest = jnp.where(alive, value, -jnp.inf).max(axis=-1, keepdims=True)
+    shift = jnp.where(alive.any(axis=-1, keepdims=True), highest, 0)
+    terms = alive, *curve_terms(*(jnp.where(alive, x, 0) for x in (value - shift, *rest)))
     return jnp.stack([shift[..., 0], *(x.sum(axis=-1, dtype=jnp.float64) for x in terms)], axis=-1)
 
 
@@ -58,7 +59,7 @@ class JaxBackend:
         self._row = life.row if trace else {}
         self.lanes = batch_size.lanes_for(life, self._on_cpu)
         row_bytes = self.lanes * size_in_bytes(self._row)
-        self._chunks = power_of_two(_TRACE_BYTES / (1 + row_bytes), 1, 4 if debugging else _CHUNKS)
+        self._chunks = power_of_two(_TRACE_BYTES / (1 + row_bytes), 2, 4 if debugging else _CHUNKS)
         self._steps_a_call = 1
         self.begin, self.advance = _jit(self._begin), _jit(self._advance, donate_argnums=1)
 
@@ -92,17 +93,22 @@ class JaxBackend:
 
     def _advance(
         self, setting: Setting, batch: Batch, times: Array, horizon: Array
-    ) -> tuple[Batch, tuple[Array, dict[str, Array]]]:
+    ) -> tuple[Batch, tuple[dict[str, Array], dict[str, Array]]]:
         """Go from each time to the next, and return the sums and the last step at each."""
 
         def chunk(batch: Batch, ends: tuple[Array, Array]) -> tuple[Batch, Any]:
             batch = lax.fori_loop(*ends, functools.partial(self._step, setting, horizon), batch)
-            ledger = batch.lives.ledger
-            with jax.enable_x64():
-                balance = ledger.balance.value.astype(jnp.float64) + ledger.balance.remainder
-                return batch, (sums_over(ledger.alive, balance, ledger.pairs_tried), batch.row)
+            return batch, (self._sums(setting, batch.lives), batch.row)
 
         return lax.scan(chunk, batch, (times[:-1], times[1:]))
+
+    def _sums(self, setting: Setting, lives: Life) -> dict[str, Array]:
+        ledger, own = lives.ledger, jax.tree.leaves(self._mapped(curves)(setting, lives))
+        with jax.enable_x64():
+            balance = ledger.balance.value.astype(jnp.float64) + ledger.balance.remainder
+            summed = [(balance, ledger.pairs_tried), *([x] for x in own)]
+            named = zip(sums_of(self.life), summed, strict=True)
+            return {name: sums_over(ledger.alive, *values) for name, values in named}
 
     def limits(self, work: Work) -> BlockLimits:
         if self._on_cpu:
@@ -123,7 +129,9 @@ class JaxBackend:
             return np.moveaxis(on_host, range(leading), range(2, 2 + leading))[:count, :lives]
 
         batch = self.begin(setting, work.seed, numbers)
-        sums = np.zeros((count, len(work.times), SUMS))
+        sums = {
+            name: np.zeros((count, len(work.times), n)) for name, n in sums_of(self.life).items()
+        }
         trace = {
             name: np.empty((count, lives, horizon, *x.shape), x.dtype)
             for name, x in self._row.items()
@@ -135,19 +143,21 @@ class JaxBackend:
                 break
             times, began = self._times_from(now, work), time.perf_counter()
             batch, (at_times, rows) = self.advance(setting, batch, times, np.int32(horizon))
-            at_times, stop = np.asarray(at_times).reshape(self._chunks, -1, SUMS), int(times[-1])
+            at_times, stop = jax.device_get(at_times), int(times[-1])
             self._note_pace(stop - now, time.perf_counter() - began)
             _, points, chunks = np.intersect1d(work.times, times[1:], return_indices=True)
-            sums[:, points] = at_times[chunks, :count].swapaxes(0, 1)
+            for name, found in at_times.items():
+                by_setting = found.reshape(self._chunks, -1, found.shape[-1]).swapaxes(0, 1)
+                sums[name][:, points] = by_setting[:count, chunks]
             for name, column in trace.items():
-                column[:, :, now:stop] = fetched(rows[name], leading=1)[:, :, : stop - now]
+                column[:, :, now:stop] = fetched(rows[name], leading=1)[:, :, np.diff(times) > 0]
             report(count * lives * (stop - now))
             now = stop
         report(count * lives * (horizon - now))
         for column in trace.values():
             column[np.arange(horizon) >= steps[..., None]] = blank(column.dtype)
         columns = ledger_columns(batch.lives.ledger) | batch.recorded
-        return {name: fetched(x) for name, x in columns.items()} | trace | {"sums": sums}
+        return {name: fetched(x) for name, x in columns.items()} | trace | sums
 
     def _arguments(self, work: Work, block: Block) -> tuple[Setting, np.ndarray]:
         """Return a batch's settings and the numbers of its lives, filled up to a compiled size."""
@@ -164,6 +174,8 @@ class JaxBackend:
         """Return the ends of one call's chunks: the times of the curves, or all for a trace."""
         stride, stop = 1 if self._row else work.stride, min(now + self._steps_a_call, work.horizon)
         multiples = (now // stride + np.arange(self._chunks + 1)) * stride
+        if not now:  # an empty chunk gives the sums at birth
+            multiples = np.append(0, multiples[:-1])
         return multiples.clip(now, stop).astype(np.int32)
 
     def _note_pace(self, steps: int, seconds: float) -> None:

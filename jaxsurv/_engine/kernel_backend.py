@@ -18,13 +18,13 @@ from jaxsurv._engine.kernel_loop import Count, Facts, Given, KernelLoop, states_
 from jaxsurv._engine.tracing import TracedLife, size_in_bytes
 from jaxsurv._engine.work import (
     CALL_SECONDS,
-    SUMS,
     Backend,
     Block,
     BlockLimits,
     Record,
     Report,
     Work,
+    sums_of,
 )
 from jaxsurv._life.life import Setting, blank
 
@@ -94,7 +94,7 @@ class KernelBackend:
 
     def limits(self, work: Work) -> BlockLimits:
         lives, life_bytes = len(work.lives), size_in_bytes(self._shapes(work))
-        size = size_in_bytes(self.life.setting) + work.sums_bytes + lives * life_bytes
+        size = size_in_bytes(self.life.setting) + work.sums_bytes(self.life) + lives * life_bytes
         settings = min(_MOST_STEPS // (lives * work.horizon), _MOST_BYTES // size)
         most = min(_MOST_LIVES, max(_MULTIPLE, _MOST_BYTES // life_bytes))
         return BlockLimits(_MULTIPLE, most, max(1, settings))
@@ -139,7 +139,8 @@ class KernelBackend:
             )
             for name, x in shapes.items()
         }
-        outputs["sums"] = self.arrays.zeros((rows // sharing, len(work.times), SUMS), np.float64)
+        for name, count in sums_of(self.life).items():
+            outputs[name] = self.arrays.zeros((rows // sharing, len(work.times), count), np.float64)
         outputs["counts"] = self.arrays.zeros((groups, len(Count)), np.int64)
         memory, done, busy = self.kernel.start(inputs | outputs, groups), 0, True
 
@@ -155,4 +156,5 @@ class KernelBackend:
             work.check_for_faults(block, column("status"), column("steps"))
             report(counts[Count.DONE] - done)
             done, busy = counts[Count.DONE], counts[Count.BUSY]
-        return {name: column(name) for name in shapes} | {"sums": memory["sums"]}
+        sums = {name: memory[name] for name in sums_of(self.life)}
+        return {name: column(name) for name in shapes} | sums

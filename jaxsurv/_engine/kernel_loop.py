@@ -25,7 +25,7 @@ from jaxsurv._compiler.rules import storage_dtype
 from jaxsurv._compiler.scalars import BOOL, INT32, Scalar, clip, constant, minimum, select
 from jaxsurv._compiler.walker import walk, without_dead_code
 from jaxsurv._engine.tracing import TracedLife, ledger_columns
-from jaxsurv._engine.work import SUMS, Number, curve_terms
+from jaxsurv._engine.work import Number, curve_terms, sums_of
 from jaxsurv._life.life import Setting, Status
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -83,8 +83,9 @@ class KernelLoop:
 
     def __init__(self, life: TracedLife, facts: Facts, trace: bool) -> None:
         self.traced, self.branches_on_time = life, False
-        self._birth, self._step, self._report = (
-            without_dead_code(part.jaxpr) for part in (life.birth, life.step, life.report)
+        parts = life.birth, life.step, life.report, life.curves
+        self._birth, self._step, self._report, self._curves = (
+            without_dead_code(part.jaxpr) for part in parts
         )
         self.settings = _buffers("setting", Kind.INPUT, life.setting, facts.limits)
         self._is_shared = facts.is_shared
@@ -103,7 +104,9 @@ class KernelLoop:
         self._rows = Buffer(
             "rows", Kind.INPUT, INT32, len(self.settings)
         )  # of each setting's leaves
-        self._sums = Buffer("sums", Kind.OUTPUT, FLOAT64, SUMS)
+        self._sums, *self._own_sums = (
+            Buffer(name, Kind.OUTPUT, FLOAT64, count) for name, count in sums_of(life).items()
+        )
         self._counts = Buffer("counts", Kind.OUTPUT, INT64, len(Count))
         self._busy = Buffer("busy", Kind.PRIVATE, BOOL)
         self._time, self._due = (Buffer(name, Kind.PRIVATE, INT32) for name in ("time", "due"))
@@ -196,7 +199,9 @@ class KernelLoop:
         for buffer, value in zip(self._state, newborn, strict=True):
             arrays.fill(buffer, value)
         self._index.store(index)
-        self._point.store(index // given.sharing * given.times + 1)
+        first_point = index // given.sharing * given.times
+        self._add_to_own_curves(first_point)
+        self._point.store(first_point + 1)
         self._time.store(0)
         self._due.store(self._given.stride)
         self._busy.store(True)
@@ -250,13 +255,15 @@ class KernelLoop:
         ledger = jax.tree.map(lambda x: x.at().astype(FLOAT64), self._life().ledger)
         point = self._point.load()
         balance = ledger.balance.value + ledger.balance.remainder
-        shift, *sums = (self._sums.load(i, point) for i in range(SUMS))
-        shift = select(sums[0] > 0, shift, balance)  # the first life sets it
-        terms = 1, *curve_terms(balance - shift, ledger.pairs_tried)
-        for i, value in enumerate([shift, *map(operator.add, sums, terms)]):
-            self._sums.store(value, i, point)
+        _add_to_sums(self._sums, point, balance, ledger.pairs_tried)
+        self._add_to_own_curves(point)
         self._point.store(point + 1)
         self._due.store(minimum(time + self._given.stride, self._given.horizon))
+
+    def _add_to_own_curves(self, point: Scalar) -> None:
+        values = walk(self._curves, [*self._setting(), *jax.tree.leaves(self._life())])
+        for sums, value in zip(self._own_sums, values, strict=True):
+            _add_to_sums(sums, point, value.at().astype(FLOAT64))
 
     def _finish(self) -> None:
         life = self._life()
@@ -267,6 +274,14 @@ class KernelLoop:
             arrays.fill(self._results[name], value, self._index.load())
         self._busy.store(False)
         self._set(Count.BUSY, self._count(Count.BUSY) - 1)
+
+
+def _add_to_sums(buffer: Buffer, point: Scalar, value: Scalar, *others: Scalar) -> None:
+    shift, *sums = (buffer.load(i, point) for i in range(buffer.size))
+    shift = select(sums[0] > 0, shift, value)  # the first life sets it
+    terms = 1, *curve_terms(value - shift, *others)
+    for i, total in enumerate([shift, *map(operator.add, sums, terms)]):
+        buffer.store(total, i, point)
 
 
 def _may_be_state(path: tuple[object, ...], leaf: Leaf) -> bool:

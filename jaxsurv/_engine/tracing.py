@@ -17,7 +17,7 @@ from jaxsurv._compiler.walker import equations_in
 from jaxsurv._core.built_in import is_built_in
 from jaxsurv._engine.fingerprint import digest_of, fingerprint
 from jaxsurv._engine.jax_options import JaxOptions
-from jaxsurv._life.life import Ledger, Life, Setting, Step, advance, begin, reports
+from jaxsurv._life.life import Ledger, Life, Setting, Step, advance, begin, curves, reports
 from jaxsurv._life.streams import life_key
 
 Form = tuple[PyTreeDef, tuple[tuple[tuple[int, ...], np.dtype], ...]]  # a setting, less its numbers
@@ -65,13 +65,14 @@ def _constants_in(function: ClosedJaxpr) -> Iterator[object]:
 
 @dataclass(frozen=True, eq=False)
 class TracedLife:
-    """The three functions that make a life. Two are equal if they compute the same."""
+    """The functions that make a life. Two are equal if they compute the same."""
 
     setting: Setting  # with shapes in the place of arrays, as in `state`, `row` and `recorded`
     tables: bool
     birth: Traced  # of a setting, the seed and the life's number
     step: Traced  # of a setting, a life and the time
     report: Traced  # of a setting and a life
+    curves: Traced  # likewise
 
     @functools.cached_property
     def state(self) -> Life:
@@ -86,6 +87,11 @@ class TracedLife:
     def recorded(self) -> dict[str, Array]:
         """The measures and tables of the world and the agent."""
         return self.report.out_info
+
+    @functools.cached_property
+    def own_curves(self) -> list[str]:
+        """The names of the world's and the agent's curves, in the order of their leaves."""
+        return sorted(self.curves.out_info)
 
     @functools.cached_property
     def primitives(self) -> set[str]:
@@ -106,14 +112,17 @@ class TracedLife:
     def digest(self) -> str:
         """A hash of the code that is the same in every process."""
         texts = []
-        for part in (self.birth, self.step, self.report):
+        for part in (self.birth, self.step, self.report, self.curves):
             texts += [part.lower().as_text(), *map(digest_of, _constants_in(part.jaxpr))]
         return hashlib.sha256("".join(texts).encode()).hexdigest()
 
     @functools.cached_property
     def _key(self) -> Hashable:
-        code = [fingerprint(part.jaxpr) for part in (self.birth, self.step, self.report)]
-        return (*code, jax.tree.structure((self.setting, self.state, self.recorded)), self.tables)
+        code = [
+            fingerprint(part.jaxpr) for part in (self.birth, self.step, self.report, self.curves)
+        ]
+        structure = jax.tree.structure((self.setting, self.state, self.recorded))
+        return (*code, structure, self.tables, *self.own_curves)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -146,7 +155,7 @@ def _trace(form: Form, tables: bool, *rest_of_key: Hashable) -> TracedLife:
             f"and may take at most {_MOST_BYTES:,}"
         )
     step, report = anew(advance, life, _INTEGER), anew(reports, life, tables=tables)
-    return TracedLife(setting, tables, birth, step, report)
+    return TracedLife(setting, tables, birth, step, report, anew(curves, life))
 
 
 _traced_once = functools.lru_cache(maxsize=64)(_trace)

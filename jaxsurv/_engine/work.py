@@ -11,20 +11,26 @@ from jaxsurv._engine.tracing import TracedLife
 from jaxsurv._life.life import Setting, Status, raise_if_fault
 
 Number = TypeVar("Number")
-Record = dict[str, np.ndarray]  # [settings, lives, ...], and "sums" [settings, times, SUMS]
+Record = dict[str, np.ndarray]  # [settings, lives, ...], and sums [settings, times, ...]
 Report = Callable[[int], None]  # takes steps done, and raises an error if the work is to stop
 
 SUMS = 6  # at each time of the curves: a shift, and the sums of `curve_terms` over the living
+OWN_SUMS = 4  # the first of those, for each curve of a world's or an agent's own
 CALL_SECONDS = 0.1  # that a compiled call should take, so that progress and Ctrl-C stay prompt
 
 
-def curve_terms(shifted: Number, tried: Number) -> tuple[Number, ...]:
-    """Return what a living life adds to the sums, after the count of 1.
+def curve_terms(shifted: Number, *others: Number) -> list[Number]:
+    """Return what a living life adds to the sums, after the count of 1: each value and its square.
 
-    Its balance is taken from a shift near it, or the squares would lose a small spread. All are
+    The first is taken from a shift near it, or the squares would lose a small spread. All are
     float64, so that the order of the lives does not show in the curves.
     """
-    return shifted, shifted * shifted, tried, tried * tried  # type: ignore[operator]
+    return [term for x in (shifted, *others) for term in (x, x * x)]  # type: ignore[operator]
+
+
+def sums_of(life: TracedLife) -> dict[str, int]:
+    """Return the names of the sums in a record, with their number at each time."""
+    return {"sums": SUMS} | {f"sums_{name}": OWN_SUMS for name in life.own_curves}
 
 
 class Block(NamedTuple):
@@ -55,10 +61,9 @@ class Work:
     def stride(self) -> int:
         return int(self.times[1])
 
-    @property
-    def sums_bytes(self) -> int:
-        """The size of the sums at all times."""
-        return 8 * SUMS * len(self.times)
+    def sums_bytes(self, life: TracedLife) -> int:
+        """Return the size of the sums at all times."""
+        return 8 * sum(sums_of(life).values()) * len(self.times)
 
     def check_for_faults(self, block: Block, status: np.ndarray, steps: np.ndarray) -> None:
         """Raise an error for the first life of a block that has met a fault."""

@@ -60,6 +60,7 @@ def _traced_afresh(setting: life.Setting) -> Any:
 
         born = life.begin(setting, life_key(0, number))
         life.reports(setting, born, tables=True)
+        life.curves(setting, born)
         return jax.lax.scan(step, born, jnp.arange(_STEPS, dtype=jnp.int32))[0]
 
     def lives(setting: life.Setting) -> Life:

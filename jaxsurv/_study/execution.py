@@ -21,6 +21,7 @@ from jaxsurv._engine.fingerprint import digest_of
 from jaxsurv._engine.team import Team, together
 from jaxsurv._engine.tracing import size_in_bytes
 from jaxsurv._engine.work import Backend, Block, Record, Work
+from jaxsurv._study.attributes import described
 from jaxsurv._study.results import Results, check_recordable
 from jaxsurv._study.study import Study
 
@@ -94,7 +95,7 @@ def _identity(study: Study, work: Work, backends: Sequence[Backend], device: Any
     arrays = {id(leaf): leaf for leaf in jax.tree.leaves(work.settings)}.values()
     tables = [digest_of(array) for array in arrays]
     parts = {
-        "settings": json.loads(study.to_json())["arguments"],
+        "settings": described(study),
         "code or versions": [
             [(backend.name, backend.life.digest) for backend in backends],
             sorted(set(tables)),

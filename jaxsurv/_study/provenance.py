@@ -5,7 +5,6 @@ one, and a user's class may have changed since. Only living some lives again can
 """
 
 import dataclasses
-import json
 import math
 import warnings
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ import xarray as xr
 
 import jaxsurv
 from jaxsurv._core.labels import coordinates, position_of
+from jaxsurv._study.attributes import settings_of, study_of
 from jaxsurv._study.describe import describe, holds_code
 from jaxsurv._study.execution import run_alone
 from jaxsurv._study.study import Study
@@ -28,13 +28,7 @@ _CAUSES = (
     "The result may have been joined to another or relabelled, a class or a function may have "
     "changed, or other hardware or versions may round differently"
 )
-_REMEDY = "Use the result as simulate returned it, or call rerun with check=False"
-
-
-def settings_of(runs: xr.Dataset) -> str:
-    if not isinstance(runs, xr.Dataset) or "settings" not in runs.attrs:
-        raise TypeError("expected a result of simulate, with its attribute 'settings'")
-    return runs.attrs["settings"]
+_REMEDY = "Join results with js.combine and keep their labels, or call rerun with check=False"
 
 
 def check_for_rerun(runs: xr.Dataset, asked: Study, changes: Mapping[str, Any]) -> Study | None:
@@ -81,17 +75,26 @@ def _labels(runs: xr.Dataset, name: str) -> list[Any]:
 
 
 def _passed_code(runs: xr.Dataset, changes: Mapping[str, Any]) -> list[str]:
-    saved = json.loads(settings_of(runs))["arguments"]
+    saved = settings_of(runs)["arguments"]
     return [name for name in changes if holds_code(saved.get(name))]
 
 
 def _origin(runs: xr.Dataset, asked: Study, changes: Mapping[str, Any]) -> Study | None:
     """Return the study that the settings describe, unless `changes` replace a user's code."""
-    saved = json.loads(settings_of(runs))["arguments"]
+    saved = settings_of(runs)["arguments"]
     code = {name: getattr(asked, name) for name in _passed_code(runs, changes)}
-    if any(describe(value) != saved[name] for name, value in code.items()):
+    if any(not _agrees(describe(value, {}), saved[name]) for name, value in code.items()):
         return None
-    return Study.from_json(settings_of(runs), **code)
+    return study_of(runs, code)
+
+
+def _agrees(now: Any, saved: Any) -> bool:
+    """Compare two descriptions. A class may have gained fields since one was saved."""
+    if isinstance(now, dict) and isinstance(saved, dict):
+        return all(_agrees(now.get(key), value) for key, value in saved.items())
+    if isinstance(now, list) and isinstance(saved, list):
+        return len(now) == len(saved) and all(map(_agrees, now, saved))
+    return now == saved
 
 
 def _check_labels(runs: xr.Dataset, origin: Study) -> None:
@@ -140,7 +143,7 @@ def _differences(runs: xr.Dataset, again: xr.Dataset) -> xr.DataArray:
         return xr.DataArray(False)
     lives = np.intersect1d(_labels(runs, "life"), again["life"])
     names = [name for name, x in again.items() if x.dims == dims and name in runs]
-    if json.loads(settings_of(runs))["versions"]["jaxsurv"] != jaxsurv.__version__:
+    if settings_of(runs)["versions"]["jaxsurv"] != jaxsurv.__version__:
         names = [name for name in names if name in _ENGINES_OWN]
     stored = runs.sel(life=lives) if "life" in runs.indexes else runs
     fresh = again[names].sel(life=lives)

@@ -1,6 +1,7 @@
 import csv
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -33,14 +34,40 @@ def test_a_result_comes_back_whole(runs, tmp_path):
     xr.testing.assert_equal(js.rerun(loaded), runs)
     js.save(loaded.isel(agent=0), path)
     with xr.open_dataset(path) as plain:
-        assert plain.jaxsurv_format == json.loads(plain.settings)["format"] == 1
+        assert plain.jaxsurv_format == json.loads(plain.settings)["format"] == 2
 
 
 def test_a_version_1_file_opens_and_runs_again():
     old = js.load(Path(__file__).with_name("format_1.nc"))
     assert dict(old.survived.sizes) == {"agent": 2, "budget": 2, "env.slip": 2, "life": 3}
     assert old.survival_time.sel(budget=2).max() == 2  # at a cost of 1 a step
+    xr.testing.assert_allclose(js.rerun(old)[list(old)], old)
+
+
+def test_a_version_1_file_with_a_large_table_opens_and_is_saved_anew(tmp_path):
+    old = js.load(Path(__file__).with_name("format_1_large.nc"))
+    js.save(old, tmp_path / "runs.nc")
+    xr.testing.assert_allclose(js.rerun(js.load(tmp_path / "runs.nc")), old, atol=1e-5)
+
+
+def test_a_version_2_file_opens_and_runs_again():
+    """It is combined from two studies of two worlds, one with a table of over 1,000 numbers."""
+    old = js.load(Path(__file__).with_name("format_2.nc"))
+    assert dict(old.survived.sizes) == {"agent": 2, "env": 2, "life": 3}
+    assert (old.total_reward.sel(env="ring") == 10).all()  # 0 + 1 + 2 + 3 + 4
     xr.testing.assert_allclose(js.rerun(old), old)
+
+
+def test_a_large_table_is_stored_once_and_compressed(tmp_path):
+    ring = np.roll(np.eye(900), 1, axis=1)[:, None].repeat(5, axis=1)
+    world = js.envs.SafetyWorld(ring, np.ones(900), np.ones((900, 1)), [1], 2, 0, initial_samples=1)
+    runs = js.simulate([world, replace(world, offset=1)], js.agents.Random(), lives=8, horizon=5)
+    js.save(runs, tmp_path / "runs.nc")
+    assert (tmp_path / "runs.nc").stat().st_size < 300_000 < ring.nbytes / 100
+    assert len(runs.settings) < 50_000
+    loaded = js.load(tmp_path / "runs.nc")
+    xr.testing.assert_identical(loaded, runs)
+    assert js.replay(loaded.sel(env=1), 3).total_reward == 5
 
 
 def test_a_failed_save_keeps_the_earlier_file(runs, tmp_path):
@@ -59,7 +86,7 @@ def test_files_that_are_not_results(runs, tmp_path):
         path.write_bytes(whole[:size])
         with pytest.raises(ValueError, match="runs.nc is cut short"):
             js.load(path)
-    for attributes, message in (({}, "not written by"), ({"jaxsurv_format": 2}, "has format 2")):
+    for attributes, message in (({}, "not written by"), ({"jaxsurv_format": 3}, "has format 3")):
         runs.assign_attrs(attributes).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(ValueError, match=message):
             js.load(path)

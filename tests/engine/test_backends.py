@@ -15,6 +15,7 @@ from jaxsurv._engine import backends, gpu_kernel_backend, scheduler
 from jaxsurv._study.study import Study
 from tests.compiler import interpreter
 from tests.helpers import Fixed, Steady
+from tests.study.test_records import Tally
 
 GRID = js.envs.SurvivalGrid(7, 3, (0, 1), ((5, 1, 3.0),), slip=0.1)
 ARMS = js.envs.Tabular.bernoulli_bandit(np.linspace(0.2, 0.7, 10))
@@ -153,11 +154,12 @@ def test_the_gpus_plans_give_the_cpus_lives(request, backend, trace):
         options = {"over": {"env.slip": [0, 0.4]}, "trace": trace, "tables": trace}
         return js.simulate(
             GRID,
-            js.agents.STQ(),
+            Tally() if trace else js.agents.STQ(),
             [1.5, 9],
             lives=2,
             horizon=7,
             curve_points=3,
+            episodes=int(trace),
             backend=backend,
             **options,
         )

@@ -1,0 +1,149 @@
+"""Joins results so that each part keeps its own settings, and takes them apart again."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxsurv._core import checks
+from jaxsurv._study.attributes import FORMAT, settings_of
+from jaxsurv._study.describe import ARRAY_PREFIX
+from jaxsurv._study.joining import joined
+
+_NOT_OF_SETTINGS = ("time", "step", "episode", "state", "action")
+_SUMMARIES = ("horizon", "seed", "lives", "backend")  # the attributes that repeat the settings
+
+
+class Part(NamedTuple):
+    runs: xr.Dataset  # with its own settings
+    label: Any  # along the dimension of the join, or None if it has its own
+
+
+def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) -> xr.Dataset:
+    """Join results along a dimension, so that `replay`, `rerun` and `save` work on the whole.
+
+    The parts may differ in any argument, but need the same labels along their other dimensions of
+    settings. What only some have, such as a measure or later times, is NaN for the rest.
+
+    Args:
+        results: Results of `simulate` or `combine`, or selections from them. A dict gives labels
+            to parts that lack `dim`. In a list they go by their value of `dim`, such as their seed
+            or their agent's class, and else by their position.
+        dim: Such as "agent", "env", "budget", "seed", "agent.epsilon", "life", or a new name.
+
+    Returns:
+        One result. If it is joined along "life", its curves are over all the lives.
+
+    >>> agents = js.agents.STQ(), js.agents.Random()
+    >>> parts = [js.simulate(js.envs.SurvivalGrid(), agent, 100, horizon=50) for agent in agents]
+    >>> js.combine(parts, "agent").agent.values.tolist()
+    ['STQ', 'Random']
+    """
+    if not isinstance(dim, str) or dim in _NOT_OF_SETTINGS:
+        raise ValueError(f'dim must be a dimension of settings, or "life", got {dim!r}')
+    if isinstance(results, xr.Dataset) or not results:
+        raise TypeError("results must be a list or a dict of at least one result")
+    is_labelled = isinstance(results, Mapping)
+    given = results.items() if isinstance(results, Mapping) else enumerate(results)
+    parts = []
+    for key, runs in given:
+        settings_of(runs)
+        if dim in runs.data_vars or "survived" not in runs or "life" not in runs.dims:
+            raise ValueError(
+                f"part {key!r} needs the variable 'survived' and the dimension 'life', "
+                f"and no variable {dim!r}"
+            )
+        if dim in runs.coords and is_labelled:
+            raise ValueError(f"part {key!r} has its own labels along {dim!r}: pass a list")
+        label = key if is_labelled else _value_of(dim, runs, key)
+        parts.append(Part(runs, None if dim in runs.coords else _checked_label(label)))
+    return put_together(parts, dim)
+
+
+def _value_of(dim: str, runs: xr.Dataset, default: int) -> Any:
+    owner, *path = dim.split(".")
+    value = settings_of(runs).get("arguments", {}).get(owner)
+    for field in path:
+        value = value.get("fields", {}).get(field) if isinstance(value, dict) else None
+    if dim == "agent" and isinstance(value, dict) and "class" in value:
+        return value["class"].rpartition(".")[2]
+    return value if isinstance(value, int | float | str) else default
+
+
+def _checked_label(label: Any) -> str | float:
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, str | int) else checks.number("a part's label", label)
+
+
+def put_together(parts: Sequence[Part], dim: str) -> xr.Dataset:
+    pieces, entries = [], []
+    for runs, label in parts:
+        piece = runs if label is None else runs.assign_coords({dim: label})
+        pieces.append(piece if dim in piece.dims else piece.expand_dims(dim))
+        entries.append(
+            {
+                "labels": pieces[-1][dim].values.tolist(),
+                "has_dim": label is None,
+                "selected": {
+                    x: runs[x].item() for x in runs.coords if not runs[x].ndim and x != dim
+                },
+                "attributes": {name: runs.attrs[name] for name in _SUMMARIES if name in runs.attrs},
+                "settings": settings_of(runs),
+            }
+        )
+    settings = json.dumps({"format": FORMAT, "dim": dim, "parts": entries}, default=np.generic.item)
+    return joined(pieces, dim).assign_attrs(_common_attributes(pieces, dim), settings=settings)
+
+
+def _common_attributes(pieces: list[xr.Dataset], dim: str) -> dict[str, Any]:
+    """Keep the stored arrays of all the parts, and whatever else they agree on."""
+    attrs = {name: x for piece in pieces for name, x in _stored_arrays(piece).items()}
+    for name, value in pieces[0].attrs.items():
+        if name not in attrs and all(np.array_equal(x.attrs.get(name), value) for x in pieces):
+            attrs[name] = value
+    if dim == "life":
+        attrs["lives"] = sum(piece.sizes["life"] for piece in pieces)
+    return attrs
+
+
+def _stored_arrays(runs: xr.Dataset) -> dict[str, Any]:
+    return {name: x for name, x in runs.attrs.items() if name.startswith(ARRAY_PREFIX)}
+
+
+def joined_along(runs: xr.Dataset) -> str | None:
+    """Return the dimension along which a result was combined, if it was."""
+    return settings_of(runs).get("dim")
+
+
+def parts_of(runs: xr.Dataset) -> Iterator[Part]:
+    """Yield what is left in a combined result of each of its parts."""
+    settings = settings_of(runs)
+    dim = settings["dim"]
+    if dim not in runs.coords:
+        raise ValueError(f"the result was combined along {dim!r}, and has lost its labels there")
+    owners = {label: i for i, entry in enumerate(settings["parts"]) for label in entry["labels"]}
+    labels = runs[dim].values.ravel().tolist()
+    for label in set(labels) - owners.keys():
+        raise ValueError(f"no part of the result has the {dim} {label!r}, so it was relabelled")
+    for number, entry in enumerate(settings["parts"]):
+        if own := [label for label in labels if owners[label] == number]:
+            part = runs.sel({dim: own}) if dim in runs.dims else runs
+            if not entry["has_dim"]:
+                part = (part.squeeze(dim) if dim in part.dims else part).drop_vars(dim)
+            part = (
+                _without_absent_lives(part).assign_coords(entry["selected"]).drop_attrs(deep=False)
+            )
+            attrs = entry["attributes"] | {"settings": json.dumps(entry["settings"])}
+            yield Part(
+                part.assign_attrs(attrs | _stored_arrays(runs)),
+                None if entry["has_dim"] else own[0],
+            )
+
+
+def _without_absent_lives(part: xr.Dataset) -> xr.Dataset:
+    if "life" not in part.dims or "survived" not in part:
+        return part
+    exists = part["survived"].notnull()
+    return part.isel(life=exists.any(set(exists.dims) - {"life"}))
