@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from jaxsurv._study.curves import ENGINES_CURVES
 from jaxsurv.analysis import intervals
 from jaxsurv.analysis.lives import by_life, by_setting, present, setting_dims
-
-EARNINGS = ("final_budget", "total_reward", "regret")  # a survivor's are unlike any ruined life's
 
 _FEW = 10  # lives that ended early, which do not show how early one can end
 
@@ -44,6 +43,11 @@ def is_rate(runs: xr.Dataset, name: str) -> bool:
     return name in ("survived", "terminated") or runs[name].dtype == bool
 
 
+def depends_on_survivors(runs: xr.Dataset, name: str) -> bool:
+    """With a budget, what a survivor earns is unlike what any ruined life does."""
+    return name in ("final_budget", "total_reward", "regret") and "final_budget" in runs
+
+
 def estimate(runs: xr.Dataset, name: str) -> xr.Dataset:
     """Return a measure's `mean`, `sd`, `low` and `high` in each setting."""
     values, counted = by_life(runs, name), present(runs)
@@ -60,7 +64,7 @@ def estimate(runs: xr.Dataset, name: str) -> xr.Dataset:
             highest = np.where(all_ruined, np.maximum(highest, longest_horizon(runs)), highest)
         elif name == "exploration":
             highest = np.where(all_ruined, 1, highest)
-        elif name in EARNINGS:
+        elif depends_on_survivors(runs, name):
             highest = np.where(all_ruined, np.nan, highest)
         low, high = intervals.for_mean(*sample._replace(lowest=lowest, highest=highest))
     return by_setting(runs, mean=sample.mean, sd=sample.sd, low=low, high=high)
@@ -79,10 +83,11 @@ def estimate_curve(runs: xr.Dataset, name: str) -> xr.Dataset:
     standard deviation allows any life to, or further if few lives carry the mean.
     """
     lives = _lives_behind_curves(runs)
+    lives = lives if name in ENGINES_CURVES else runs["lives_under_way"]
     mean, sd = runs[f"mean_{name}"].astype(float), runs[f"sd_{name}"].astype(float)
     variance, reach = sd**2 * (lives - 1) / lives, sd * np.sqrt(lives) / 2
     lowest, highest = mean - reach, mean + reach
-    if name != "total_reward":  # the others are never below 0
+    if name in ("budget", "exploration"):  # never below 0
         lowest = lowest.clip(0)
         highest = xr.apply_ufunc(np.fmax, highest, mean + variance / mean)
     if name == "exploration":
@@ -91,6 +96,20 @@ def estimate_curve(runs: xr.Dataset, name: str) -> xr.Dataset:
         intervals.for_mean, mean, variance, lives, lowest, highest, output_core_dims=[(), ()]
     )
     return xr.Dataset({"mean": mean, "low": low, "high": high})
+
+
+def estimate_by_episode(runs: xr.Dataset, name: str) -> xr.Dataset:
+    """Return each episode's `mean`, `low` and `high`, over the lives that had that episode.
+
+    From where the horizon cut any life short, all is NaN: those that got further are the fast ones.
+    """
+    values = runs[f"episode_{name}"].transpose(*setting_dims(runs), "episode", "life")
+    was_cut = (runs["survived"] == 1) & (runs["terminated"] == 0)
+    is_known = ~(values.isnull() & was_cut).any("life").transpose(*values.dims[:-1]).values
+    sample = Sample.of(values.values.astype(float), values.notnull().values & is_known[..., None])
+    found = {"mean": sample.mean, **intervals.for_mean(*sample)._asdict()}
+    columns = {key: (values.dims[:-1], x) for key, x in found.items()}
+    return by_setting(runs).assign(columns).assign_coords(episode=runs["episode"].values)
 
 
 def _lives_behind_curves(runs: xr.Dataset) -> xr.DataArray:

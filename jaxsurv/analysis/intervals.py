@@ -7,8 +7,8 @@ import scipy
 from numpy.typing import ArrayLike
 from scipy import special
 
-_TAIL = 0.025
-_Z = special.ndtri(1 - _TAIL)
+TAIL = 0.025
+_Z = special.ndtri(1 - TAIL)
 _FEW = 3  # successes or failures, up to which Wilson's interval covers too seldom
 _NODES = (np.arange(200) + 0.5) / 200
 
@@ -30,7 +30,7 @@ def for_rate(successes: ArrayLike, trials: ArrayLike) -> Ends:
     def low(count: np.ndarray) -> np.ndarray:
         reach = _Z * np.sqrt(count * (1 - count / trials) + _Z**2 / 4)
         wilson = np.where(count == 0, 0 / trials, (count + _Z**2 / 2 - reach) / (trials + _Z**2))
-        poisson = special.gammaincinv(count, 2 * _TAIL) / trials
+        poisson = special.gammaincinv(count, 2 * TAIL) / trials
         return np.where((count > 0) & (count <= _FEW), np.minimum(wilson, poisson), wilson)
 
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -60,7 +60,7 @@ def for_mean(
         return lowest + width * np.where(spread == 0, centre, quantile)
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Ends(end(0, _TAIL), end(1, 1 - _TAIL))
+        return Ends(end(0, TAIL), end(1, 1 - TAIL))
 
 
 def for_paired_rates(wins: int, losses: int, pairs: int) -> tuple[float, float]:
@@ -73,12 +73,12 @@ def for_paired_rates(wins: int, losses: int, pairs: int) -> tuple[float, float]:
         # The mean is S (2 B - 1), for the independent shares S of untied pairs and B of wins.
         ties = pairs - wins - losses
         if not wins:
-            return -special.betaincinv(losses + 1, ties, 1 - _TAIL) if ties else -1.0
+            return -special.betaincinv(losses + 1, ties, 1 - TAIL) if ties else -1.0
         untied = special.betaincinv(wins + losses + 1, ties, _NODES) if ties else np.ones(1)
 
         def chance_below(x: float) -> float:
             return special.betainc(wins, losses + 1, np.clip((x / untied + 1) / 2, 0, 1)).mean()
 
-        return scipy.optimize.brentq(lambda x: chance_below(x) - _TAIL, -1, 1)
+        return scipy.optimize.brentq(lambda x: chance_below(x) - TAIL, -1, 1)
 
     return low(wins, losses), -low(losses, wins)

@@ -1,7 +1,22 @@
 """Finds the lives in a result, which xarray may have cut, masked or joined to others."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 import xarray as xr
+
+from jaxsurv._core import checks
+
+_FIRST = (
+    "survival_time",
+    "final_budget",
+    "total_reward",
+    "exploration",
+    "unsafe_actions",
+    "regret",
+)
+_NOT_BY_DEFAULT = ("survived", "terminated", "initial_budget")
 
 
 def measures_in(runs: xr.Dataset) -> list[str]:
@@ -13,6 +28,19 @@ def measures_in(runs: xr.Dataset) -> list[str]:
         )
     within = {"life", *setting_dims(runs)}
     return [str(name) for name, x in runs.items() if "life" in x.dims and set(x.dims) <= within]
+
+
+def chosen_measures(runs: xr.Dataset, asked: Sequence[str] | None) -> list[str]:
+    """Return the measures asked for or, by default, all that are amounts and not all NaN."""
+    available = measures_in(runs)
+    if asked is not None and len(asked):
+        asked = [asked] if isinstance(asked, str) else list(asked)
+        for name in asked:
+            checks.one_of("measure", name, available)
+        return asked
+    names = [name for name in _FIRST if name in available]
+    names += [name for name in available if name not in (*_FIRST, *_NOT_BY_DEFAULT)]
+    return [x for x in names if runs[x].dtype.kind in "biuf" and runs[x].notnull().any()]
 
 
 def setting_dims(runs: xr.Dataset) -> list[str]:
@@ -34,5 +62,22 @@ def present(runs: xr.Dataset) -> np.ndarray:
 def by_setting(runs: xr.Dataset, **columns: np.ndarray) -> xr.Dataset:
     """Label arrays that have one value for each setting of a result."""
     dims = setting_dims(runs)
-    coords = {dim: runs.variables[dim] for dim in dims if dim in runs.coords}
+    coords = {
+        name: x.variable for name, x in runs.coords.items() if x.ndim and set(x.dims) <= set(dims)
+    }
     return xr.Dataset({name: (dims, values) for name, values in columns.items()}, coords)
+
+
+def with_last(runs: xr.Dataset, dim: str) -> xr.Dataset:
+    """Make a dimension the last of the settings, so that `by_life` has it just before the lives."""
+    checks.one_of("dimension to go across", dim, setting_dims(runs))
+    return runs.transpose(..., dim, "life")
+
+
+def as_table(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
+    """Return one row for each setting, which the first columns name."""
+    columns = columns.drop_vars([name for name, x in columns.coords.items() if not x.ndim])
+    if not dims:
+        return pd.DataFrame({name: [column.item()] for name, column in columns.items()})
+    table = columns.to_dataframe(dim_order=dims).reset_index()
+    return table[[*dims, *(name for name in columns.coords if name not in dims), *columns]]

@@ -1,97 +1,84 @@
-"""Tables of estimates, each with a 95% interval."""
+"""A table of estimates for each setting, each with a 95% interval."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
-from jaxsurv._core import checks
 from jaxsurv.analysis import intervals
-from jaxsurv.analysis.estimates import EARNINGS, Sample, estimate
-from jaxsurv.analysis.lives import by_life, by_setting, measures_in, present, setting_dims
-
-_MEASURES = (
-    "survival_time",
-    "final_budget",
-    "total_reward",
-    "exploration",
-    "unsafe_actions",
-    "regret",
+from jaxsurv.analysis.across import Scores
+from jaxsurv.analysis.estimates import estimate, is_rate
+from jaxsurv.analysis.lives import (
+    as_table,
+    by_life,
+    by_setting,
+    chosen_measures,
+    present,
+    setting_dims,
+    with_last,
 )
 
 
-def as_table(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
-    """Return one row for each setting, which the first columns name."""
-    columns = columns.reset_coords(drop=True)
-    if not dims:
-        return pd.DataFrame({name: [column.item()] for name, column in columns.items()})
-    return columns.to_dataframe(dim_order=dims).reset_index()
+def summarize(
+    runs: xr.Dataset, measures: Sequence[str] | None = None, *, across: str | None = None
+) -> pd.DataFrame:
+    """Estimate the survival rate and the mean of each measure, with 95% intervals.
 
+    An interval is NaN where the data cannot support one. Lives that `where` or a join left empty do
+    not count.
 
-def summarize(runs: xr.Dataset, measures: list[str] | None = None) -> pd.DataFrame:
-    """Return a table with one row for each setting.
+    Args:
+        runs: A result.
+        measures: The variables to summarize. By default all that are not all NaN, your own too.
+        across: A dimension, such as "env", whose labels are a sample from many that could have been
+            drawn. The estimates are then over all of them, and the intervals allow for that draw.
 
-    It has the number of lives, the survival rate and, for each measure, the mean and the standard
-    deviation. The rate and the means have 95% intervals, which are NaN where the data cannot
-    support one. Lives that `where` or a join left empty do not count.
+    Returns:
+        A row for each setting, with `lives`, `survival_rate`, and `NAME_mean` and `NAME_sd` for
+        each measure. The intervals end in `_low` and `_high`. With `across` there is the number of
+        `worlds`, and the interquartile mean `NAME_iqm` takes the place of `NAME_sd`.
+
+    >>> maps = [js.envs.random_grid(seed) for seed in range(5)]
+    >>> runs = js.simulate(maps, js.agents.STQ(), [50, 100], lives=100, horizon=200)
+    >>> js.summarize(runs, ["final_budget"], across="env")[["budget", "worlds", "lives"]]
+       budget  worlds  lives
+    0    50.0       5    500
+    1   100.0       5    500
     """
-    available = measures_in(runs)
+    names = chosen_measures(runs, measures)
+    if across is not None:
+        return _across(with_last(runs, across), names, across)
     columns = by_setting(runs, lives=present(runs).sum(axis=-1))
     rate = estimate(runs, "survived")
     columns["survival_rate"] = rate["mean"]
     columns["survival_rate_low"], columns["survival_rate_high"] = rate["low"], rate["high"]
-    for name in measures or [name for name in _MEASURES if name in available]:
-        checks.one_of("measure", name, available)
+    for name in names:
         columns = columns.assign({f"{name}_{x}": part for x, part in estimate(runs, name).items()})
     return as_table(columns, setting_dims(runs))
 
 
-def compare(runs: xr.Dataset, first: str, second: str) -> pd.DataFrame:
-    """Compare two agents life by life, as they met the same world noise.
-
-    Each row has the mean of `first` minus `second` for one measure and setting, with a 95%
-    interval, over the lives that both have. Its p-value is from the exact sign test (McNemar's)
-    where all differences have one size, as for survival, and else from a paired t-test.
-    """
-    names = [name for name in ("survived", *_MEASURES) if name in measures_in(runs)]
-    labels = runs["agent"].values.tolist() if "agent" in runs.dims else []
-    for label in (first, second):
-        checks.one_of("agent", label, labels)
-        if labels.count(label) > 1:
-            raise ValueError(f"{labels.count(label)} agents have the label {label!r}")
-    one, other = runs[names].sel(agent=first), runs[names].sel(agent=second)
-    paired = present(one) & present(other)
-    survivors = (by_life(one, "survived") + by_life(other, "survived") > 0).any(axis=-1)
-    rows = np.empty((len(names), *survivors.shape, 4))
-    for row, name in zip(rows, names, strict=True):
-        gaps = by_life(one, name) - by_life(other, name)
-        for at in np.ndindex(survivors.shape):
-            row[at] = _paired(gaps[at][paired[at]], is_rate=name == "survived")
-        if name in EARNINGS:
-            row[..., 1:3] = np.where(survivors[..., None], row[..., 1:3], np.nan)
-    dims = setting_dims(one)
-    parts = zip(("difference", "low", "high", "p_value"), np.moveaxis(rows, -1, 0), strict=True)
-    columns = by_setting(one).assign({name: (["measure", *dims], x) for name, x in parts})
-    return as_table(columns.assign_coords(measure=names), [*dims, "measure"])
+def _across(runs: xr.Dataset, names: list[str], across: str) -> pd.DataFrame:
+    counted = present(runs)
+    columns = {"worlds": counted.any(axis=-1).sum(axis=-1), "lives": counted.sum(axis=(-2, -1))}
+    rate, low, high, *_ = _estimates(runs, "survived", counted)
+    columns |= {"survival_rate": rate, "survival_rate_low": low, "survival_rate_high": high}
+    for name in names:
+        keys = [f"{name}_{x}" for x in ("mean", "low", "high", "iqm", "iqm_low", "iqm_high")]
+        columns.update(zip(keys, _estimates(runs, name, counted), strict=True))
+    others = runs.isel({across: 0})
+    return as_table(by_setting(others, **columns), setting_dims(others))
 
 
-def _paired(gaps: np.ndarray, is_rate: bool) -> tuple[float, ...]:
-    """Return the mean of some differences, the ends of its interval, and a p-value."""
-    if not gaps.size or not np.isfinite(gaps).all():
-        return (np.nan,) * 4
-    wins, losses, size = (gaps > 0).sum(), (gaps < 0).sum(), 1 if is_rate else np.abs(gaps).max()
-    if np.isin(np.abs(gaps), (0, size)).all():
-        low, high = intervals.for_paired_rates(wins, losses, len(gaps))
-        p_value = (
-            min(1, 2 * special.bdtr(min(wins, losses), wins + losses, 0.5)) if gaps.any() else 1
-        )
-        return gaps.mean(), low * (size or np.nan), high * (size or np.nan), p_value
-    sample = Sample.of(gaps, np.ones(len(gaps), bool))
-    if max(wins, losses) < len(gaps):  # a life that has not been drawn may go either way
-        sample = sample._replace(lowest=np.array(-size), highest=np.array(size))
-    t = np.abs(sample.mean) / sample.sd * np.sqrt(len(gaps))
-    return (
-        gaps.mean(),
-        *map(float, intervals.for_mean(*sample)),
-        2 * special.stdtr(len(gaps) - 1, -t),
-    )
+def _estimates(runs: xr.Dataset, name: str, counted: np.ndarray) -> np.ndarray:
+    """Return the mean and the interquartile mean, each with its ends, [6, settings...]."""
+    values, found = by_life(runs, name), np.full((6, *counted.shape[:-2]), np.nan)
+    for at in np.ndindex(counted.shape[:-2]):
+        scores = Scores(values[at], counted[at])
+        mean, low, high = scores.mean()
+        if is_rate(runs, name) and mean in (0, 1):  # then only the number of lives can tell
+            low, high = map(float, intervals.for_rate(mean * scores.lives, scores.lives))
+        found[:3, *at] = mean, low, high
+        if not is_rate(runs, name):
+            found[3:, *at] = scores.interquartile_mean()
+    return found

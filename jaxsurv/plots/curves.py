@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from jaxsurv import solvers
 from jaxsurv._core import checks
-from jaxsurv.analysis.estimates import estimate, estimate_curve
+from jaxsurv.analysis.estimates import estimate, estimate_by_episode, estimate_curve
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.survival import kaplan_meier
 from jaxsurv.plots import style
@@ -50,12 +50,41 @@ def mean_curve(
     runs: xr.Dataset, name: str = "budget", *, ax: Axes | None = None, styles: Styles | None = None
 ) -> Axes:
     """Plot the mean "budget" or "exploration" over time. A ruined life counts as a budget of 0."""
-    checks.one_of("curve", name, [str(x)[5:] for x in runs if str(x).startswith("mean_")])
+    checks.one_of("curve", name, [str(x)[5:] for x in runs if f"sd_{str(x)[5:]}" in runs])
     curves, ax = estimate_curve(runs, name), style.axes(ax)
     for one, line in style.series(curves, setting_dims(runs), ax, styles):
         one = one.dropna("time", subset=["mean"])  # the times of other studies in a join
         style.line_with_band(ax, one["time"], one["mean"], one["low"], one["high"], line)
     return style.finish(ax, "Step", "Budget" if name == "budget" else style.title_of(name))
+
+
+def episode_curve(
+    runs: xr.Dataset, name: str = "return", *, ax: Axes | None = None, styles: Styles | None = None
+) -> Axes:
+    """Plot a mean by episode, over the lives that had each.
+
+    A line stops where the horizon has cut any of its lives short.
+
+    Args:
+        runs: A result of `simulate` with `episodes`.
+        name: "return", "length" or "unsafe_actions".
+        ax: Where to draw. By default, in a new figure.
+        styles: Properties of lines, by their label in the legend.
+
+    Returns:
+        The Axes.
+
+    >>> corridor = js.envs.grid_from_text("S..9", terminal="9", restart=True)
+    >>> ax = episode_curve(js.simulate(corridor, js.agents.QLearning(), episodes=50), "length")
+    """
+    measures_in(runs)
+    if "episode" not in runs.dims:
+        raise ValueError("this figure needs records by episode: use simulate(..., episodes=N)")
+    checks.one_of("record", name, [str(x)[8:] for x in runs if "episode" in runs[x].dims])
+    means, ax = estimate_by_episode(runs, name), style.axes(ax)
+    for one, line in style.series(means, setting_dims(runs), ax, styles):
+        style.line_with_band(ax, one["episode"], one["mean"], one["low"], one["high"], line)
+    return style.finish(ax, "Episode", style.title_of(name))
 
 
 def limit(

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from jaxsurv._core import checks
 from jaxsurv._core.integers import ceil_div
+from jaxsurv._core.labels import shown
 from jaxsurv.analysis.estimates import estimate
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.plots import style
@@ -41,7 +42,7 @@ def heat_map(
     ax.figure.colorbar(image, ax=ax, label=style.title_of(name))
     for axis, dim in ((ax.xaxis, x), (ax.yaxis, y)):
         places = range(0, runs.sizes[dim], ceil_div(runs.sizes[dim], _MOST_TICKS))
-        axis.set_ticks(places, [style.plain(style.shown(runs[dim].values[i])) for i in places])
+        axis.set_ticks(places, [style.plain(shown(runs[dim].values[i])) for i in places])
         axis.set_label_text(style.title_of(dim))
     if means.size <= _MOST_NUMBERS:
         digits = 0 if (np.abs(means) >= 100).any() else 2

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxsurv._core.files import StrPath, replacing
+from jaxsurv._core.labels import shown
 
 Styles = Mapping[str, Mapping[str, Any]]  # line properties by label
 
@@ -20,6 +21,7 @@ _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^vP"
 _NAMES = {
     "budget": "Initial budget",
+    "env": "World",
     "survived": "Survival rate",
     "survival_time": "Survival time (steps)",
     "exploration": "Share of state-action pairs tried",
@@ -32,15 +34,8 @@ def plain(text: object) -> str:
 
 
 def title_of(name: str) -> str:
-    words = name.split(".", 1)[-1].replace("_", " ")
+    words = ", ".join(field.split(".", 1)[-1] for field in name.split(",")).replace("_", " ")
     return plain(_NAMES.get(name, words[:1].upper() + words[1:]))
-
-
-def shown(value: Any) -> str:
-    """Write a label as it can be selected, unless that would take over ten digits."""
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:.10g}" if float(f"{value:.10g}") == value else f"{value:g}"
 
 
 def traced(runs: xr.Dataset, column: str) -> xr.DataArray:
@@ -64,10 +59,7 @@ def series(
     combinations = itertools.product(*(range(data.sizes[dim]) for dim in dims))
     for number, at in enumerate(combinations, len(_labelled(ax))):
         one = data.isel(dict(zip(dims, at, strict=True)))
-        label = ", ".join(
-            shown(one[dim].item()) if dim == "agent" else f"{dim} {shown(one[dim].item())}"
-            for dim in dims
-        )
+        label = ", ".join(_named(dim, one[dim].item()) for dim in dims)
         line = {
             "color": COLORS[number % len(COLORS)],
             "linestyle": _DASHES[number % len(_DASHES)],
@@ -78,6 +70,12 @@ def series(
         if dims:
             line["label"] = plain(label)
         yield one, line | dict((styles or {}).get(label, {}))
+
+
+def _named(dim: str, label: Any) -> str:
+    """Agents and worlds go by their labels alone, and so does a combination of several fields."""
+    speaks_for_itself = isinstance(label, str) and (dim in ("agent", "env") or "," in dim)
+    return label if speaks_for_itself else f"{dim} {shown(label)}"
 
 
 def line_with_band(
