@@ -89,6 +89,12 @@ def reproduce(
 def run(
     experiment: Annotated[Path, typer.Argument(help="A TOML file.", exists=True, dir_okay=False)],
     out: Out = Path("results"),
+    imports: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--import", help="A Python file or module with your own agents and worlds. Repeatable."
+        ),
+    ] = None,
     progress: Progress = True,
     distributed: Annotated[
         bool, typer.Option(help="Share the work among the tasks of a Slurm or MPI job.")
@@ -105,15 +111,17 @@ def run(
 
     from jaxsurv._engine import cluster
     from jaxsurv._engine.team import together
-    from jaxsurv.cli.experiment import read_experiment
-    from jaxsurv.cli.report import run_into
+    from jaxsurv.cli.report import overview, run_experiment
 
     if distributed or coordinator:
         cluster.join(coordinator, processes, process)  # first, so that all hear of any error
-    with together():
+    with together() as team:
         _get_ready(out)
-        summary = run_into(out, read_experiment(experiment), progress)
-    print(summary)
+        runs = run_experiment(experiment, out, imports=imports or (), progress=progress)
+    if team.index > 0:
+        print("Done; process 0 writes the results.")
+    else:
+        print(f"{overview(runs)}\n\nResults are in {out}")
 
 
 def _get_ready(out: Path) -> None:

@@ -1,22 +1,30 @@
-"""Reads a study from a TOML file. The file names built-in parts, and cannot run code."""
+"""Reads a study from a TOML file. The file names parts that exist already, and imports none."""
 
 import contextlib
-import dataclasses
 import inspect
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from jaxsurv import agents, envs
 from jaxsurv._core import checks
 from jaxsurv._study.study import Study
+from jaxsurv._study.sweeps import axis
+from jaxsurv.cli.user_code import Builders, builders_in
 from jaxsurv.envs.maps import rows_of
 
-_SET_BY_A_MAP = ("width", "height", "start", "spots", "walls")
+_SET_BY_A_MAP = ("width", "height", "start", "spots", "walls", "terminal", "deadly")
 
 
-def _gymnasium(id: str, options: dict[str, Any] | None = None, restart: bool = False) -> Any:
+def _gymnasium(
+    id: str,
+    options: dict[str, Any] | None = None,
+    restart: bool = False,
+    terminal: Any = None,
+    deadly: Any = None,
+) -> Any:
     try:
         import gymnasium
     except ImportError:
@@ -31,7 +39,8 @@ def _gymnasium(id: str, options: dict[str, Any] | None = None, restart: bool = F
     if isinstance(options.get("desc"), str):
         options["desc"] = rows_of(options["desc"])
     try:
-        return envs.from_gymnasium(gymnasium.make(id, **options), restart)
+        world = gymnasium.make(id, **options)
+        return envs.from_gymnasium(world, restart, terminal=terminal, deadly=deadly)
     except KeyError as error:
         raise ValueError(f"{id} does not know the option value {error}") from None
 
@@ -50,25 +59,43 @@ _WORLDS: dict[str, Any] = _classes(envs) | {
 }
 
 
-def read_experiment(path: Path) -> Study:
+def read_experiment(path: Path, modules: Sequence[ModuleType] = ()) -> Study:
     """Return the checked study that a file describes."""
+    own = builders_in(modules)
     with _within(str(path)):
         try:
             data = tomllib.loads(path.read_text("utf-8-sig"))
         except UnicodeDecodeError:
             raise ValueError("the file must be saved as UTF-8") from None
         for key in data:
-            checks.one_of("key", key, ["agents", *(f.name for f in dataclasses.fields(Study))])
+            checks.one_of("key", key, ["agents", "envs", *_parameters(Study)])
         if ("agent" in data) == ("agents" in data):
             raise ValueError("give either one table [agent], or tables [agents.LABEL]")
-        data["env"] = _build("env", data.get("env", {"type": "SurvivalGrid"}), _WORLDS)
-        if "agent" in data:
-            data["agent"] = _build("agent", data["agent"], _AGENTS)
-        else:
-            labelled = _table("agents", data.pop("agents")).items()
-            data["agent"] = {name: _build(f"agents.{name}", x, _AGENTS) for name, x in labelled}
+        if "env" in data and "envs" in data:
+            raise ValueError("give either one table [env], or tables [envs.LABEL]")
+        if "envs" not in data:
+            data.setdefault("env", {"type": "SurvivalGrid"})
+        for name, built_in in (("env", _WORLDS), ("agent", _AGENTS)):
+            if name in data:
+                data[name] = _one_or_seeded(name, data[name], built_in, own)
+            else:
+                data[name] = _several(f"{name}s", data.pop(f"{name}s"), built_in, own)
         data["over"] = dict(_dotted(_table("over", data.get("over", {}))))
         return Study(**data)
+
+
+def _one_or_seeded(name: str, table: Any, built_in: Builders, own: Builders) -> Any:
+    """Build one part or, if a world's `seed` is a list, a world for each."""
+    if name == "env" and isinstance(seeds := _table(name, table).get("seed"), list):
+        labels = [checks.integer("[env]: seed", seed) for seed in axis("[env]: seed", seeds)]
+        return {seed: _build(name, table | {"seed": seed}, built_in, own) for seed in labels}
+    return _build(name, table, built_in, own)
+
+
+def _several(name: str, tables: Any, built_in: Builders, own: Builders) -> dict[Any, Any]:
+    is_list = name == "envs" and isinstance(tables, list)
+    labelled = enumerate(tables) if is_list else _table(name, tables).items()
+    return {label: _build(f"{name}.{label}", table, built_in, own) for label, table in labelled}
 
 
 @contextlib.contextmanager
@@ -97,27 +124,46 @@ def _dotted(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 def _parameters(builder: Callable[..., Any]) -> dict[str, bool]:
     """Return the keys that a part takes, and whether each is required."""
     own = inspect.signature(builder).parameters
-    keys = {name: x.default is x.empty for name, x in own.items() if name != "fields"}
-    if "fields" in own:
+    named = {name: x for name, x in own.items() if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)}
+    keys = {name: x.default is x.empty for name, x in named.items()}
+    if builder in (envs.grid_from_text, envs.random_grid):
         fixed = _SET_BY_A_MAP if "map" in own else ()
         keys |= {name: False for name in _parameters(envs.SurvivalGrid) if name not in fixed}
     return keys
 
 
-def _build(name: str, table: Any, builders: dict[str, Callable[..., Any]]) -> Any:
+def _builder(kind: Any, built_in: Builders, own: Builders) -> Callable[..., Any]:
+    """Find a type by its name. One of a user's may also go by "module.Name"."""
+    found = {full: x for full, x in own.items() if kind in (full, full.rpartition(".")[2])}
+    if isinstance(kind, str) and kind in built_in:
+        found = {f"jaxsurv.{kind}": built_in[kind]} | found
+    elif isinstance(kind, str) and kind.removeprefix("jaxsurv.") in built_in:
+        return built_in[kind.removeprefix("jaxsurv.")]
+    if len(found) > 1:
+        raise ValueError(f"the type {kind!r} may be {' or '.join(found)}: write one of those")
+    if not found:
+        try:
+            checks.one_of("type", kind, [*built_in, *(full.rpartition(".")[2] for full in own)])
+        except ValueError as error:
+            raise ValueError(f"{error}. For a type of your own, add --import FILE.py") from None
+    return next(iter(found.values()))
+
+
+def _build(name: str, table: Any, built_in: Builders, own: Builders) -> Any:
     fields = dict(_table(name, table))
     with _within(f"[{name}]"):
         if "type" not in fields:
-            raise ValueError(f"the key 'type' is missing. Allowed types: {', '.join(builders)}")
-        checks.one_of("type", fields["type"], builders)
-        builder = builders[fields.pop("type")]
+            raise ValueError(f"the key 'type' is missing. Allowed types: {', '.join(built_in)}")
+        builder = _builder(fields.pop("type"), built_in, own)
         keys = _parameters(builder)
+        takes_any = builder not in built_in.values() and inspect.getfullargspec(builder).varkw
         for key, value in fields.items():
             if key not in keys and key in _parameters(Study):
                 raise ValueError(f"the key {key!r} belongs at the top, before the first table")
-            checks.one_of("key", key, keys)
+            if not takes_any:
+                checks.one_of("key", key, keys)
             if isinstance(value, dict) and "type" in value:
-                fields[key] = _build(key, value, _WORLDS | _AGENTS)
+                fields[key] = _build(key, value, _WORLDS | _AGENTS, own)
         if missing := [key for key, required in keys.items() if required and key not in fields]:
             raise ValueError(f"the key {missing[0]!r} is missing")
         return builder(**fields)

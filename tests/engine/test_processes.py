@@ -17,7 +17,7 @@ import jaxsurv as js
 from jaxsurv._engine import cluster
 from jaxsurv._study.execution import run
 from jaxsurv.cli.experiment import read_experiment
-from tests.cli.test_experiment import LONG, write
+from tests.cli.test_experiment import LONG, write, write_own
 from tests.helpers import ROOT, Fixed, Steady, command, python
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs signals")]
@@ -52,9 +52,9 @@ def free_address():
         return f"127.0.0.1:{free.getsockname()[1]}"
 
 
-def pair_of_commands(start, paths, out):
+def pair_of_commands(start, paths, out, *options):
     address = free_address()
-    options = "--coordinator", address, "--processes", 2, "--process"
+    options += "--coordinator", address, "--processes", 2, "--process"
     with mock.patch.dict(os.environ, JAX_COORDINATOR_BIND_ADDRESS=address):
         return [start(*run_file(path, out), *options, i) for i, path in enumerate(paths)]
 
@@ -134,6 +134,13 @@ def test_two_processes_stop_together_and_resume_together(start, tmp_path, how):
         assert code == 0, printed
     with jax.default_device(jax.devices("cpu")[0]):
         xr.testing.assert_identical(js.load(out / "runs.nc"), run(read_experiment(path)))
+
+
+def test_two_processes_import_a_users_code(start, tmp_path):
+    study, code = write_own(tmp_path, "d")
+    for process in pair_of_commands(start, [study] * 2, tmp_path, "--import", code):
+        assert process.wait(PATIENCE) == 0
+    assert js.load(tmp_path / "runs.nc").total_reward.values.tolist() == [[30, 30], [60, 60]]
 
 
 def test_a_bad_file_in_one_process_ends_both(start, tmp_path):

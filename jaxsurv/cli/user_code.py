@@ -1,0 +1,66 @@
+"""Imports the code that a user names, whose agents and worlds an experiment file may then use."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from jaxsurv._core.files import StrPath
+from jaxsurv._core.pytrees import CLASSES
+
+Builders = dict[str, Callable[..., Any]]
+
+
+def imported(source: StrPath | ModuleType) -> ModuleType:
+    """Import a file or a module's name. A file may import its neighbours, as a script may."""
+    if isinstance(source, ModuleType):
+        return source
+    is_name = isinstance(source, str) and not source.endswith(".py") and os.sep not in source
+    path = Path(source).expanduser().resolve()
+    if not is_name and not (path.is_file() and path.suffix == ".py" and "." not in path.stem):
+        raise ValueError(f"cannot import {source}: expected a module, or a file named NAME.py")
+    name, folder = (str(source), Path.cwd()) if is_name else (path.stem, path.parent)
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # last, so that the user's files hide no library's
+    importlib.invalidate_caches()
+    found = _found(name)
+    if found is None:
+        raise ValueError(f"cannot import {source}: there is no such module")
+    if not is_name and Path(found).resolve() != path:
+        raise ValueError(
+            f"cannot import {source}: the name {name!r} is taken by {found}. Rename it"
+        )
+    try:
+        return importlib.import_module(name)
+    except Exception as error:  # with its traceback, which a fault in the user's code needs
+        raise ImportError(f"importing {source} failed") from error
+
+
+def _found(name: str) -> str | None:
+    try:
+        spec = importlib.util.find_spec(name)
+    except ModuleNotFoundError:
+        return None
+    return spec and str(spec.origin)
+
+
+def builders_in(modules: Sequence[ModuleType]) -> Builders:
+    """Return users' `@pytree` classes, and the modules' own public functions, by full name."""
+    found: Builders = {name: x for name, x in CLASSES.items() if not name.startswith("jaxsurv.")}
+    for module in modules:
+        for name, value in vars(module).items():
+            is_own = getattr(value, "__module__", None) == module.__name__
+            if is_own and (inspect.isfunction(value) or inspect.isclass(value)) and name[0] != "_":
+                found[f"{module.__name__}.{name}"] = value
+    return found
+
+
+def digest_of_files(modules: Sequence[ModuleType]) -> str:
+    paths = sorted(path for module in modules if (path := getattr(module, "__file__", None)))
+    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in paths)).hexdigest()
