@@ -19,6 +19,8 @@ from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import HazardGrid
 from jaxsurv.plots.style import new_figure
 
+__all__ = ["reproduce", "study", "table"]
+
 ENV = HazardGrid()
 AGENTS: dict[str, Any] = {
     "Random": Random(),
@@ -26,7 +28,7 @@ AGENTS: dict[str, Any] = {
     "Linear": Linear(),
     "Instantaneous": Instantaneous(),
     "LoBiSaRL": LoBiSaRL(),
-    "LoBiSaRL eps=0.01": LoBiSaRL(action_distance=0.01),
+    "LoBiSaRL, action distance 0.01": LoBiSaRL(action_distance=0.01),
     "Shield": Shield(),
 }
 SLIDES = pd.DataFrame(
@@ -45,21 +47,56 @@ _SAMPLES = "env.initial_samples"
 
 
 def study(agents: dict[str, Any] = AGENTS, lives: int = 100, **options: Any) -> xr.Dataset:
-    """Run one episode a life. The result's `reward` is divided by Unsafe's in the same life."""
+    """Run one episode in each life.
+
+
+    Args:
+        agents: By label. `Unsafe` is always added.
+        lives: For each agent. Each life has a world of its own.
+        options: For `simulate`.
+
+    Returns:
+        The result, with a `reward` that is divided by Unsafe's in the same life.
+
+    >>> runs = js.papers.lobisarl.study()  # doctest: +SKIP
+    """
     agents = {**agents, "Unsafe": Unsafe()}
     runs = simulate(ENV, agents, lives=lives, horizon=ENV.episode_length, **options)
     return runs.assign(reward=runs["total_reward"] / runs["total_reward"].sel(agent="Unsafe"))
 
 
 def table(runs: xr.Dataset) -> pd.DataFrame:
-    """Return the paper's table, with the lives that stood on a cell whose score is below z."""
+    """Put our numbers beside those on the authors' slides.
+
+
+    Args:
+        runs: From `study`.
+
+    Returns:
+        A row for each agent. `lives_below_z` counts those that stood on a cell below the threshold.
+
+    >>> table = js.papers.lobisarl.table(js.papers.lobisarl.study())  # doctest: +SKIP
+    """
     below = (runs["lowest_score"] < float(Shield().threshold(ENV.episode_length))).sum("life")
     ours = summarize(runs, ["reward", "unsafe_actions"]).filter(regex="^(?!survival_rate)")
     return ours.assign(lives_below_z=below.values.ravel()).merge(SLIDES, "left", "agent")
 
 
 def reproduce(out: StrPath, lives: int = 100, seed: int = 0, progress: bool = False) -> str:
-    """Write lobisarl.csv and the figures into a folder, and return the table."""
+    """Write the paper's table as lobisarl.csv, and our figures.
+
+
+    Args:
+        out: The folder.
+        lives: In each setting.
+        seed: Of all random streams.
+        progress: Show a progress bar.
+
+    Returns:
+        The table, as text.
+
+    >>> print(js.papers.lobisarl.reproduce("results"))  # doctest: +SKIP
+    """
     options: dict[str, Any] = {"seed": seed, "progress": progress, "trace": True, "tables": True}
     runs = study(AGENTS, lives, **options)
     numbers = table(runs)
@@ -96,13 +133,16 @@ def _maps_figure(life: xr.Dataset) -> Figure:
     figure = new_figure(7.2, 4.3)
     first, *panels = figure.subplots(2, 4, sharex=True, sharey=True).flat
     plots.state_map(ENV, life["table_reward"][0], None, ax=first, cmap="Greys")
-    first.set_title("Reward (darker is more)", fontsize="small")
+    above = first.inset_axes((0, 1.04, 1, 0.05))
+    figure.colorbar(first.images[0], cax=above, orientation="horizontal", ticklocation="top")
+    above.set_xlabel("Reward", fontsize="small")
+    above.tick_params(labelsize="x-small", pad=1)
     for ax, label in zip(panels, life["agent"].values, strict=True):
         own = life.sel(agent=label)
         certified = own["table_lower"] >= own["threshold"]
         plots.safety_map(ENV, own["table_score"] < 0, certified, ax=ax)
         plots.path(ENV, own, ax=ax)
-        unsafe, name = int(own["unsafe_actions"]), label.replace("eps=", "ε = ")
+        unsafe, name = int(own["unsafe_actions"]), label.replace(", ", ",\n")
         ax.set_title(f"{name}\nreward {float(own['reward']):.2f}, {unsafe} unsafe", size="small")
     for ax in figure.axes:
         ax.label_outer()

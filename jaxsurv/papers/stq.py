@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxsurv import plots, solvers
@@ -15,7 +16,9 @@ from jaxsurv._study.simulation import simulate
 from jaxsurv.agents import STQ, QLearning
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import SurvivalGrid
-from jaxsurv.plots.style import COLORS, new_figure
+from jaxsurv.plots.style import COLORS, Styles, new_figure
+
+__all__ = ["agents", "reproduce", "study"]
 
 
 class Variant(NamedTuple):
@@ -34,10 +37,22 @@ BUDGETS = (100, 150, 200, 250, 300, 350, 400)
 THRESHOLDS = ((50, 800), (100, 200), (200, 400))
 HORIZON = 5000
 _SHOWN_BUDGET = 300
+_EARLY_STEPS = 1000
 
 
 def agents(initial_value: float = 100) -> dict[str, Any]:
-    """Return the paper's nine agents, by label."""
+    """List the paper's nine agents.
+
+
+    Args:
+        initial_value: Where the optimistic tables start.
+
+    Returns:
+        The agents, by label.
+
+    >>> len(js.papers.stq.agents())
+    9
+    """
     return {
         "Q eps=0.1": QLearning(epsilon=0.1),
         "Q greedy": QLearning(epsilon=0),
@@ -50,7 +65,20 @@ def agents(initial_value: float = 100) -> dict[str, Any]:
 
 
 def study(setting: str = "authors", lives: int = 500, **options: Any) -> xr.Dataset:
-    """Run the nine agents from the seven budgets. `options` go to `simulate`."""
+    """Run the nine agents from the seven budgets.
+
+
+    Args:
+        setting: "authors" follows their script, and "printed" the text of the paper.
+        lives: In each setting.
+        options: For `simulate`.
+
+    Returns:
+        The result.
+
+    >>> js.papers.stq.study(lives=10).survived.shape
+    (9, 7, 10)
+    """
     checks.one_of("setting", setting, SETTINGS)
     env, initial_value = SETTINGS[setting]
     return simulate(env, agents(initial_value), BUDGETS, lives=lives, horizon=HORIZON, **options)
@@ -59,7 +87,21 @@ def study(setting: str = "authors", lives: int = 500, **options: Any) -> xr.Data
 def reproduce(
     out: StrPath, setting: str = "authors", lives: int = 500, seed: int = 0, progress: bool = False
 ) -> str:
-    """Write Figures 2 to 7 and stq.csv into a folder, and return a short summary."""
+    """Write the paper's Figures 2 to 7, and its numbers as stq.csv.
+
+
+    Args:
+        out: The folder.
+        setting: "authors" follows their script, and "printed" the text of the paper.
+        lives: In each setting.
+        seed: Of all random streams.
+        progress: Show a progress bar.
+
+    Returns:
+        A short summary, as text.
+
+    >>> print(js.papers.stq.reproduce("results"))  # doctest: +SKIP
+    """
     runs = study(setting, lives, seed=seed, progress=progress)
     env, initial_value = SETTINGS[setting]
     table = summarize(runs, ["survival_time", "final_budget", "exploration"])
@@ -69,12 +111,10 @@ def reproduce(
     figures = {
         "figure2_thresholds": _thresholds_figure(lives, seed),
         "figure3_world": _world_figure(env),
-        "figure4_survival_time": _agents_figure(plots.measure, runs, "survival_time"),
-        "figure5_exploration": _agents_figure(plots.measure, runs, "exploration"),
-        "figure6_final_budget": _agents_figure(plots.measure, runs, "final_budget"),
-        "figure7_budget_over_time": _agents_figure(
-            plots.mean_curve, runs.sel(budget=_SHOWN_BUDGET), "budget"
-        ),
+        "figure4_survival_time": _survival_time_figure(runs),
+        "figure5_exploration": _measure_figure(runs, "exploration"),
+        "figure6_final_budget": _measure_figure(runs, "final_budget"),
+        "figure7_budget_over_time": _over_time_figure(runs.sel(budget=_SHOWN_BUDGET)),
     }
     for name, figure in figures.items():
         plots.save_figure(figure, Path(out, f"stq_{name}"))
@@ -106,7 +146,7 @@ def _summary(table: pd.DataFrame) -> str:
     return pd.DataFrame(columns).to_string(index=False)
 
 
-def _agents_figure(plot: Any, runs: xr.Dataset, name: str) -> Figure:
+def _styled(runs: xr.Dataset) -> tuple[xr.Dataset, Styles]:
     """Q-learners are grey and STQ's thresholds have a colour each; dashes mark epsilon."""
     labels = [label.replace("eps=", "ε = ") for label in runs["agent"].values]
     colors = ["black", "black", "0.5", *COLORS[:3], *COLORS[:3]]
@@ -115,10 +155,41 @@ def _agents_figure(plot: Any, runs: xr.Dataset, name: str) -> Figure:
         | ({"linestyle": "--", "markerfacecolor": "white"} if "ε" in label else {"linestyle": "-"})
         for label, color, marker in zip(labels, colors, "ooXsD^sD^", strict=True)
     }
-    figure = new_figure()
-    ax = plot(runs.assign_coords(agent=labels), name, ax=figure.subplots(), styles=styles)
-    if "budget" not in runs.dims:
-        ax.set_title(f"From a budget of {_SHOWN_BUDGET}", fontsize="medium")
+    return runs.assign_coords(agent=labels), styles
+
+
+def _measure_figure(runs: xr.Dataset, name: str) -> Figure:
+    figure, (runs, styles) = new_figure(), _styled(runs)
+    plots.measure(runs, name, ax=figure.subplots(), styles=styles)
+    return figure
+
+
+def _survival_time_figure(runs: xr.Dataset) -> Figure:
+    """Several agents have nearly the same curve, so each kind gets a panel."""
+    figure, (runs, styles) = new_figure(7.2, 3.6), _styled(runs)
+    panels = figure.subplots(1, 3, sharey=True)
+    for ax, first, title in zip(
+        panels, (0, 3, 6), ("Q-learning", "STQ, greedy", "STQ, ε = 0.1"), strict=True
+    ):
+        plots.measure(
+            runs.isel(agent=slice(first, first + 3)), "survival_time", ax=ax, styles=styles
+        )
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False, fontsize="small")
+        _letter(ax, title)
+        ax.label_outer()
+    return figure
+
+
+def _over_time_figure(runs: xr.Dataset) -> Figure:
+    figure, (runs, styles) = new_figure(7.2, 4.2), _styled(runs)
+    whole, start = figure.subplots(1, 2)
+    plots.mean_curve(runs, ax=whole, styles=styles)
+    plots.mean_curve(runs, ax=start, styles=styles)
+    early = runs["mean_budget"].sel(time=slice(_EARLY_STEPS))
+    start.set(xlim=(0, _EARLY_STEPS), ylim=(0, 1.05 * float(early.max())), ylabel="")
+    _letter(whole, f"From a budget of {_SHOWN_BUDGET}")
+    _letter(start, f"The first {_EARLY_STEPS:,} steps")
+    _one_legend(figure, columns=3)
     return figure
 
 
@@ -128,14 +199,30 @@ def _thresholds_figure(lives: int, seed: int) -> Figure:
     }
     runs = simulate(THERMOSTAT.env, pair, 200, lives=lives, horizon=2000, seed=seed)
     first = simulate(THERMOSTAT.env, pair, 200, lives=1, horizon=2000, seed=seed, curve_points=2000)
-    figure = new_figure(7.2, 3.2)
+    figure = new_figure(7.2, 3.4)
     for ax, name in zip(figure.subplots(1, 2), ("budget", "exploration"), strict=True):
         for curve, color in zip(first[f"mean_{name}"], COLORS, strict=False):
             ax.plot(first["time"], curve, color=color, linewidth=0.5, alpha=0.7)
         plots.mean_curve(runs, name, ax=ax)
-    figure.axes[0].get_legend().remove()  # type: ignore[union-attr]
+        _letter(ax, name.capitalize())
+    for height, dashes, name in ((100, ":", "Safety"), (200, "-.", "Higher exploration")):
+        figure.axes[0].axhline(height, linestyle=dashes, c="0.3", lw=0.8, label=f"{name} threshold")
     figure.suptitle(f"Mean of {lives:,} lives (thick), and the first life (thin)", size="medium")
+    _one_legend(figure, columns=2)
     return figure
+
+
+def _letter(ax: Axes, title: str) -> None:
+    ax.set_title(f"({'abc'[ax.figure.axes.index(ax)]}) {title}", loc="left", fontsize="medium")
+
+
+def _one_legend(figure: Figure, columns: int) -> None:
+    """Put the first panel's legend under the figure, in the place of all."""
+    for ax in figure.axes:
+        ax.legend().remove()
+    handles, _ = figure.axes[0].get_legend_handles_labels()
+    options: dict[str, Any] = {"frameon": False, "fontsize": "small", "handlelength": 3}
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns, **options)
 
 
 def _world_figure(env: SurvivalGrid) -> Figure:
