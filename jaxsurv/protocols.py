@@ -12,46 +12,83 @@ from jax.typing import ArrayLike
 
 
 class Start(NamedTuple):
-    """How a life begins."""
+    """How a life begins.
+
+    Args:
+        observation: The first one.
+        knowledge: A pytree of all that the world discloses in advance.
+    """
 
     observation: ArrayLike
-    knowledge: Any = None  # a pytree of all that the world discloses in advance
+    knowledge: Any = None
 
 
 class Outcome(NamedTuple):
-    """What one action led to."""
+    """What one action led to.
+
+    Args:
+        observation: What the agent sees next.
+        reward: It is added to the budget.
+        terminal: No future follows. The life ends, and counts as survived, unless `restarted`.
+        restarted: `observation` opens a new episode of the same life.
+        safe: The action's safety label, in worlds that give one.
+        ruined: The life ends in ruin, whatever its budget. Any budget that is left is lost.
+    """
 
     observation: ArrayLike
     reward: ArrayLike
-    terminal: ArrayLike = False  # no future follows; the life ends unless `restarted`
-    restarted: ArrayLike = False  # `observation` opens a new episode of the same life
-    safe: ArrayLike | None = None  # the action's safety label, in worlds that give one
-    ruined: ArrayLike = False  # the life ends in ruin, whatever its budget
+    terminal: ArrayLike = False
+    restarted: ArrayLike = False
+    safe: ArrayLike | None = None
+    ruined: ArrayLike = False
 
 
 @dataclass(frozen=True)
 class Briefing:
-    """All that an agent is told at birth."""
+    """All that an agent is told at birth.
 
-    n_states: int  # 0 where observations are not state numbers
+    Args:
+        n_states: How many there are, or 0 where observations are not state numbers.
+        n_actions: How many there are.
+        horizon: The most steps in the life.
+        observation: The first one.
+        knowledge: What the world disclosed in its `Start`.
+        available_actions: Booleans, [S, A], or None if every state has every action.
+    """
+
+    n_states: int
     n_actions: int
     horizon: Array
     observation: Array
     knowledge: Any = None
-    available_actions: Array | None = None  # [S, A] of booleans, if some states lack some
+    available_actions: Array | None = None
 
 
 class Situation(NamedTuple):
-    """All that an agent sees before it acts."""
+    """All that an agent sees before it acts.
+
+    Args:
+        observation: The present one.
+        budget: It is infinite in a life without one.
+        time: Steps taken so far.
+        available_actions: Booleans, [A], or None if every state has every action.
+    """
 
     observation: Array
-    budget: Array  # infinite in a life without one
-    time: Array  # steps taken so far
-    available_actions: Array | None = None  # [A] of booleans, if some states lack some
+    budget: Array
+    time: Array
+    available_actions: Array | None = None
 
 
 class Transition(NamedTuple):
-    """One step of experience. The next action is always taken at `next_observation`."""
+    """One step of experience. The next action is always taken at `next_observation`.
+
+    Args:
+        observation, action: Where the agent was, and what it did.
+        reward, next_observation, restarted, safe: From the world's `Outcome`.
+        terminal: No future follows, as the world ended the episode or ruined the life.
+        time: Steps taken before this one.
+    """
 
     observation: Array
     action: Array
@@ -60,14 +97,14 @@ class Transition(NamedTuple):
     terminal: Array
     restarted: Array
     safe: Array | None
-    time: Array  # steps taken before this one
+    time: Array
 
 
 class Environment(Protocol):
     """A world. Its state is hidden: an agent sees only `Start` and `Outcome`.
 
-    Optional methods: `prepare()` returns an equivalent environment with its tables worked out, and
-    is called once a setting; `measures(state)` and `tables(state)` are as for an agent.
+    It may also have `prepare`, `measures`, `curves`, `tables` and `available_actions`, which the
+    manual's page on writing a world describes.
     """
 
     @property
@@ -88,10 +125,9 @@ class Environment(Protocol):
 class Agent(Protocol):
     """A learner.
 
-    Optional methods: `mode(state)` returns a small integer to record in traces; `measures(state)`
-    and `tables(state)` return named scalars and arrays to record at the end of a life;
-    `prepare()` is as for a world; `review(measures)` gets those scalars
-    for all lives, and may return a warning.
+    It may also have `prepare`, `mode`, `measures`, `curves`, `tables`, `review`,
+    `check_assumptions` and `ignores_unreachable_states`, which the manual's page on writing an
+    agent describes.
     """
 
     def init(self, key: Array, briefing: Briefing) -> Any:

@@ -9,6 +9,8 @@ from jax.typing import ArrayLike
 
 from jaxsurv._core import threefry
 
+__all__ = ["among", "below", "beta", "bits", "coin", "gamma", "normal", "outcome", "uniform"]
+
 _BELOW_ONE = 1 - 2.0**-24
 _FEW_VARIATES = 64  # up to which rejected ones are tried again one at a time
 _NUMERATOR = (4.53642210148e-5, 0.0204231210245, 0.342242088547, 1.0, 0.322232431088)
@@ -16,7 +18,18 @@ _DENOMINATOR = (3.8560700634e-3, 0.103537752850, 0.531103462366, 0.588581570495,
 
 
 def bits(key: Array, shape: tuple[int, ...] = ()) -> Array:
-    """Return the 32-bit words of `jax.random.bits`, faster."""
+    """Return the 32-bit words of `jax.random.bits`, faster.
+
+    Args:
+        key: A random key.
+        shape: Of the result.
+
+    Returns:
+        Words of 32 random bits.
+
+    >>> js.sampling.bits(jax.random.key(0), (3,)).shape
+    (3,)
+    """
     if jax.random.key_impl(key) != threefry.GENERATOR:
         return jax.random.bits(key, shape, jnp.uint32)
     words = threefry.Key(*(jnp.broadcast_to(word, shape) for word in jax.random.key_data(key)))
@@ -25,12 +38,33 @@ def bits(key: Array, shape: tuple[int, ...] = ()) -> Array:
 
 
 def uniform(word: Array) -> Array:
-    """Return a float in [0, 1), in steps as fine as 2^-31 near 0, where rare events are drawn."""
+    """Return a float in [0, 1), in steps as fine as 2^-31 near 0, where rare events are drawn.
+
+    Args:
+        word: From `bits`.
+
+    Returns:
+        A draw for each word.
+
+    >>> float(js.sampling.uniform(jnp.uint32(2**31)))
+    0.5
+    """
     return jnp.minimum((word >> 1).astype(jnp.int32).astype(jnp.float32) * 2.0**-31, _BELOW_ONE)
 
 
 def normal(word: Array) -> Array:
-    """Return a standard normal by its inverse CDF: symmetric, finite, and out to 6.3 sigma."""
+    """Return a standard normal by its inverse CDF: symmetric, finite, and out to 6.3 sigma.
+
+    Args:
+        word: From `bits`.
+
+    Returns:
+        A draw for each word.
+
+    >>> words = js.sampling.bits(jax.random.key(0), (10_000,))
+    >>> round(float(js.sampling.normal(words).std()), 1)
+    1.0
+    """
     signed = lax.bitcast_convert_type(word, jnp.int32)
     rank = (signed ^ (signed >> 31)) & 0x7FFFFFFF  # the mask only shows the compiler the range
     size = normal_above((rank.astype(jnp.float32) + 0.5) * 2.0**-32)
@@ -62,14 +96,37 @@ def companion(word: Array) -> Array:
 
 
 def coin(draw: Array, chance: ArrayLike) -> tuple[Array, Array]:
-    """Toss a coin with a uniform draw, and return with it a uniform independent of the result."""
+    """Toss a coin with a uniform draw, and return with it a uniform independent of the result.
+
+    Args:
+        draw: From `uniform`.
+        chance: Of heads.
+
+    Returns:
+        Whether it came up heads, and the new draw.
+
+    >>> heads, rest = js.sampling.coin(jnp.float32(0.25), 0.5)
+    >>> bool(heads), float(rest)
+    (True, 0.5)
+    """
     heads = draw < chance
     rest = jnp.where(heads, draw, draw - chance) / jnp.where(heads, chance, 1 - jnp.asarray(chance))
     return heads, jnp.minimum(rest, _BELOW_ONE)
 
 
 def below(draw: Array, count: ArrayLike) -> Array:
-    """Turn a uniform draw into a uniform integer below `count`."""
+    """Turn a uniform draw into a uniform integer below `count`.
+
+    Args:
+        draw: From `uniform`.
+        count: How many integers there are to draw from.
+
+    Returns:
+        The integer.
+
+    >>> int(js.sampling.below(jnp.float32(0.55), 10))
+    5
+    """
     return (draw * jnp.asarray(count, jnp.result_type(draw))).astype(jnp.int32)
 
 
@@ -83,7 +140,7 @@ def among(draw: Array, weights: Array) -> Array:
     Returns:
         The index.
 
-    >>> int(among(jnp.float32(0.7), jnp.array([True, False, True])))
+    >>> int(js.sampling.among(jnp.float32(0.7), jnp.array([True, False, True])))
     2
     """
     totals = jnp.cumsum(weights, dtype=jnp.int32 if weights.dtype == bool else None)
@@ -96,6 +153,17 @@ def outcome(draw: Array, cumulative: Array, row: tuple[Array, ...] = ()) -> Arra
 
     Outcomes are listed from the least likely up. Those of probability 0 are then never drawn, and
     rounding in the sums falls on the likeliest.
+
+    Args:
+        draw: From `uniform`.
+        cumulative: Probabilities, summed along the last axis.
+        row: The indices along the other axes.
+
+    Returns:
+        The index along the last axis.
+
+    >>> int(js.sampling.outcome(jnp.float32(0.2), jnp.array([0.1, 0.4, 1.0])))
+    1
     """
     index, remaining = jnp.int32(0), cumulative.shape[-1]
     while remaining > 1:
@@ -106,12 +174,36 @@ def outcome(draw: Array, cumulative: Array, row: tuple[Array, ...] = ()) -> Arra
 
 
 def gamma(key: Array, shape: ArrayLike) -> Array:
-    """Return a gamma variate of scale 1 for each of some shape parameters, which are above 0."""
+    """Draw gamma variates of scale 1, by the method of Marsaglia and Tsang (2000).
+
+
+    Args:
+        key: A random key.
+        shape: The shape parameters, which are above 0.
+
+    Returns:
+        A variate for each parameter.
+
+    >>> round(float(js.sampling.gamma(jax.random.key(0), jnp.full(10_000, 3)).mean()), 1)
+    3.0
+    """
     return jnp.exp(_log_gamma(key, jnp.asarray(shape, jnp.float32)))
 
 
 def beta(key: Array, a: ArrayLike, b: ArrayLike) -> Array:
-    """Return a beta variate for each pair of parameters, as X / (X + Y) of two gamma variates."""
+    """Draw beta variates, as X / (X + Y) of two gamma variates.
+
+
+    Args:
+        key: A random key.
+        a, b: The parameters, which are above 0.
+
+    Returns:
+        A variate for each pair of parameters.
+
+    >>> round(float(js.sampling.beta(jax.random.key(0), jnp.full(10_000, 3), 2).mean()), 1)
+    0.6
+    """
     x, y = _log_gamma(key, jnp.stack(jnp.broadcast_arrays(a, b)).astype(jnp.float32))
     return jax.nn.sigmoid(x - y)
 

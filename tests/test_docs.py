@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+from experiments.benchmarks import user_agent
 from jaxsurv._study.execution import run
 from jaxsurv.cli.experiment import read_experiment
 from tests.helpers import ROOT
@@ -32,7 +33,7 @@ def test_python_examples(page, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda x: x.stem)
 def test_experiment_files(path):
     asked = tomllib.loads(path.read_text("utf-8"))
-    runs = run(replace(read_experiment(path), lives=4, horizon=20))
+    runs = run(replace(read_experiment(path, [user_agent]), lives=4, horizon=20))
     if "agents" in asked:
         assert runs.agent.values.tolist() == list(asked["agents"])
     if "budget" in asked:
@@ -40,3 +41,8 @@ def test_experiment_files(path):
     ended = ~runs.survived | runs.terminated
     assert (ended | (runs.survival_time == 20)).all()
     assert runs.total_reward.std() > 0
+
+
+def test_a_whole_study_on_many_worlds_takes_under_forty_lines():
+    page = (ROOT / "docs/many_worlds.md").read_text("utf-8")
+    assert page.split("```")[1].count("\n") < 40

@@ -15,7 +15,20 @@ CLASSES: dict[str, type] = {}
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
-    """Mark a field as part of the compiled program, as `int`, `bool` and `str` fields are."""
+    """Mark a field as part of the compiled program, as `int`, `bool` and `str` fields are.
+
+    Args:
+        default: The field's default value, if it has one.
+
+    Returns:
+        A dataclass field.
+
+    >>> @js.pytree
+    ... class Network:
+    ...     layers: tuple = js.static((32, 32))
+    >>> jax.tree.leaves(Network())
+    []
+    """
     return dataclasses.field(default=default, metadata={"static": True})
 
 
@@ -52,7 +65,13 @@ def pytree(cls: type[T]) -> type[T]:
     leaves, which can change without a new compilation. `__post_init__` runs when a user builds an
     instance, and not when JAX does.
 
-    >>> @pytree
+    Args:
+        cls: A class with annotated fields.
+
+    Returns:
+        The same class.
+
+    >>> @js.pytree
     ... class Softmax:
     ...     temperature: float = 1.0
     >>> jax.tree.leaves(Softmax(temperature=2))

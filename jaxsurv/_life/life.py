@@ -20,6 +20,13 @@ from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transitio
 
 
 class Status(IntEnum):
+    """How a life of `live` stands. Values past `ABSENT` are faults, which `simulate` raises.
+
+    >>> life = js.live(js.life_key(0, 0), js.envs.SurvivalGrid(), js.agents.Random(), 1, 20)
+    >>> js.Status(life.status).name
+    'RUINED'
+    """
+
     ALIVE = 0
     RUINED = 1
     TERMINATED = 2

@@ -29,7 +29,18 @@ def seed_words(seed: int) -> np.ndarray:
 
 
 def life_key(seed: int | Array, life: ArrayLike) -> Array:
-    """Return the key with which `live` repeats life number `life` of `simulate(seed=seed)`."""
+    """Return the key with which `live` repeats a life of `simulate`.
+
+
+    Args:
+        seed: The seed of the study.
+        life: The number of the life.
+
+    Returns:
+        A random key.
+
+    >>> keys = jax.vmap(lambda life: js.life_key(0, life))(jnp.arange(3))
+    """
     words = seed if np.shape(seed) == (2,) else seed_words(seed)  # type: ignore[arg-type]
     return jax.random.fold_in(jax.random.wrap_key_data(jnp.asarray(words), impl=GENERATOR), life)
 

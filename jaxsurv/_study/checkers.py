@@ -17,14 +17,26 @@ _TRACING_ERRORS = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
 
 
 def check_env(env: Any) -> None:
-    """Run a few short lives in a world, and raise an error that names the first thing wrong."""
+    """Run a few short lives in a world, and raise an error that names the first thing wrong.
+
+
+    Args:
+        env: The world.
+
+    >>> js.check_env(js.envs.SurvivalGrid())
+    """
     _check(env, Random(), type(env).__name__)
 
 
 def check_agent(agent: Any, env: Any = None) -> None:
     """Run a few short lives of an agent, and raise an error that names the first thing wrong.
 
-    They are lived in `env`, or else in the default `SurvivalGrid`.
+
+    Args:
+        agent: The agent.
+        env: Where it is tried. By default, in `SurvivalGrid()`.
+
+    >>> js.check_agent(js.agents.QLearning())
     """
     _check(SurvivalGrid() if env is None else env, agent, type(agent).__name__)
 

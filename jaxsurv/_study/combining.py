@@ -58,8 +58,23 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
         if dim in runs.coords and is_labelled:
             raise ValueError(f"part {key!r} has its own labels along {dim!r}: pass a list")
         label = key if is_labelled else _value_of(dim, runs, key)
+        if dim in runs.coords and runs[dim].size == 1 and not _has_axis(settings_of(runs), dim):
+            label = runs[dim].item()  # which the user has assigned
+            runs = (runs.squeeze(dim) if dim in runs.dims else runs).drop_vars(dim)
         parts.append(Part(runs, None if dim in runs.coords else _checked_label(label)))
     return put_together(parts, dim)
+
+
+def _has_axis(settings: dict[str, Any], dim: str) -> bool:
+    """Tell whether the study that some settings describe gives its results a dimension."""
+    if "parts" in settings:
+        return dim == settings["dim"] or _has_axis(settings["parts"][0]["settings"], dim)
+    arguments = settings["arguments"]
+    if dim in ("env", "agent"):
+        return "items" in arguments[dim]
+    if dim == "budget":
+        return isinstance(arguments[dim], list)
+    return dim == "life" or dim in dict(arguments["over"]["items"])
 
 
 def _value_of(dim: str, runs: xr.Dataset, default: int) -> Any:
@@ -101,7 +116,7 @@ def _common_attributes(pieces: list[xr.Dataset], dim: str) -> dict[str, Any]:
     """Keep the stored arrays of all the parts, and whatever else they agree on."""
     attrs = {name: x for piece in pieces for name, x in _stored_arrays(piece).items()}
     for name, value in pieces[0].attrs.items():
-        if name not in attrs and all(np.array_equal(x.attrs.get(name), value) for x in pieces):
+        if name not in attrs and all(np.array_equal(x.attrs.get(name, ()), value) for x in pieces):
             attrs[name] = value
     if dim == "life":
         attrs["lives"] = sum(piece.sizes["life"] for piece in pieces)

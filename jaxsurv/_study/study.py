@@ -131,7 +131,7 @@ class Study:
 
     def narrowed(self, kept: Mapping[str, Sequence[int]]) -> "Study":
         """Return the study with only the values at these positions along each dimension."""
-        axes = {name: [values[i] for i in kept[name]] for name, values in self.axes.items()}
+        axes = {name: tuple(values[i] for i in kept[name]) for name, values in self.axes.items()}
         env = {label: self.env[label] for label in axes.pop("env", ())} or self.env
         agent = {label: self.agent[label] for label in axes.pop("agent", ())} or self.agent
         budget = axes.pop("budget", self.budget)

@@ -19,7 +19,16 @@ from jaxsurv.safety.newton import whitener
 
 @pytree
 class Unsafe(Planner):
-    """Plans for reward alone."""
+    r"""Plans for reward alone, by backward induction with the chances that it has estimated.
+
+    .. math:: V_n(s) = \max_a \, \Big[ r(s, a) + \sum_{s'} \hat P(s' \mid s, a) \, V_{n-1}(s') \Big]
+
+    The other safety agents take this maximum over the actions that they admit. It is a baseline of
+    Wachi, Hashimoto and Hashimoto (2024), arXiv:2401.03786.
+
+    >>> agent = js.agents.Unsafe()
+    >>> runs = js.simulate(js.envs.HazardGrid(), agent, horizon=50)  # doctest: +SKIP
+    """
 
     def patience(self, state: PlannerState) -> Array:
         return jnp.float32(ALWAYS)
@@ -27,11 +36,21 @@ class Unsafe(Planner):
 
 @pytree
 class Linear(Planner):
-    """Models the chance of a safe label as 1 + features . u, by ridge regression.
+    r"""Models the chance of a safe label as linear in the features, by ridge regression.
+
+    With the estimate u, the matrix V of the regression and the failure probability p, it admits an
+    action with the features x if
+
+    .. math:: 1 + x \cdot u - \sqrt{\tfrac12 \log(1 / p) \; x^\top V^{-1} x} \ge \text{threshold}
+
+    It is our reading of a baseline of Wachi, Hashimoto and Hashimoto (2024), arXiv:2401.03786.
 
     Args:
-        threshold: An action is admitted if its estimate, less a confidence width, reaches this.
-        failure_probability: Sets that width, sqrt(log(1 / failure_probability) / 2) deviations.
+        threshold: The least chance of a safe label.
+        failure_probability: Sets the width of the confidence interval.
+
+    >>> agent = js.agents.Linear()
+    >>> runs = js.simulate(js.envs.HazardGrid(), agent, horizon=50)  # doctest: +SKIP
     """
 
     threshold: float = 0.5
@@ -54,9 +73,18 @@ class Linear(Planner):
 
 @pytree
 class Instantaneous(BoundedPlanner):
-    """Admits an action that is itself safe with probability 1 - delta, whatever may follow it.
+    r"""Admits an action that is itself likely to be safe, whatever may follow it.
 
-    It takes the arguments of `Shield`.
+    .. math:: \sigma(\ell(s, a)) \ge 1 - \delta
+
+    Here l is the GLM's lower bound on the score. It is a baseline of Wachi, Hashimoto and Hashimoto
+    (2024), arXiv:2401.03786.
+
+    Args:
+        delta, failure_probability, optimizer, iterations: As for `Shield`.
+
+    >>> agent = js.agents.Instantaneous()
+    >>> runs = js.simulate(js.envs.HazardGrid(), agent, horizon=50)  # doctest: +SKIP
     """
 
     def threshold(self, episode_length: int) -> Array:

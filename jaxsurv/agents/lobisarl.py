@@ -81,14 +81,15 @@ class Memory(NamedTuple):
 
 @pytree
 class LoBiSaRL(BoundedPlanner):
-    """Takes only actions after which the conservative policy is safe to the end of the episode.
+    r"""Takes only actions after which the conservative policy is safe to the end of the episode.
 
     With l the higher of the GLM bound and the Lipschitz bound, and x the action's distance from the
     conservative one, an action at step t of T is admitted if
 
-        l - L1 (L2 (T - t) + (L3 - 1) x) >= z,    sigmoid(z) ** T = 1 - delta.
+    .. math:: \ell - L_1 \, (L_2 (T - t) + (L_3 - 1) \, x) \ge z, \qquad \sigma(z)^T = 1 - \delta
 
     An episode then has an unsafe action with probability at most delta + failure_probability.
+    The source is Wachi, Hashimoto and Hashimoto (2024), arXiv:2401.03786.
 
     Args:
         delta, failure_probability, optimizer, iterations: As for `Shield`.
@@ -100,7 +101,8 @@ class LoBiSaRL(BoundedPlanner):
         multiplier: The price of divergence in a plan, at birth.
         multiplier_rate: After each episode the multiplier falls by this times the least l - z.
 
-    Wachi, Hashimoto and Hashimoto (2024), arXiv:2401.03786.
+    >>> agent = js.agents.LoBiSaRL()
+    >>> runs = js.simulate(js.envs.HazardGrid(), agent, horizon=50)  # doctest: +SKIP
     """
 
     action_distance: float = 1.0

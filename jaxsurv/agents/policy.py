@@ -23,7 +23,7 @@ class Policy:
         policy: An action for each state, [S], or the chance of each action, [S, A].
 
     >>> arms = js.envs.Tabular.bandit([1, 3], reward_variance=0)
-    >>> js.simulate(arms, Policy([1]), lives=1, horizon=10).total_reward.item()
+    >>> js.simulate(arms, js.agents.Policy([1]), lives=1, horizon=10).total_reward.item()
     30.0
     """
 
@@ -47,7 +47,7 @@ class Policy:
         Returns:
             The agent.
 
-        >>> Policy.greedy([[1, 2], [5, 5]], epsilon=0.5).policy.tolist()
+        >>> js.agents.Policy.greedy([[1, 2], [5, 5]], epsilon=0.5).policy.tolist()
         [[0.25, 0.75], [0.5, 0.5]]
         """
         table = np.asarray(checked_values("values", values))

@@ -28,8 +28,8 @@ class QLearning:
         discount: The weight gamma of the next state's value.
 
     >>> grid = js.envs.SurvivalGrid()
-    >>> first = js.simulate(grid, QLearning(), lives=8, horizon=100, tables=True)
-    >>> QLearning(initial_value=first.table_q.mean("life")).initial_value.shape
+    >>> first = js.simulate(grid, js.agents.QLearning(), lives=8, horizon=100, tables=True)
+    >>> js.agents.QLearning(initial_value=first.table_q.mean("life")).initial_value.shape
     (125, 4)
     """
 

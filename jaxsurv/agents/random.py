@@ -12,7 +12,7 @@ from jaxsurv.protocols import Briefing, Situation, Transition
 class Random:
     """Takes a uniform random action at every step. Its state is the number of actions.
 
-    >>> runs = js.simulate(js.envs.SurvivalGrid(), Random(), budget=10)
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.Random(), budget=10)
     >>> bool(runs.survived.any())
     False
     """

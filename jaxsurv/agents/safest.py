@@ -30,6 +30,11 @@ class Safest:
         budget: The highest initial budget that it plans for.
         horizon: The most steps that it plans for.
         levels, unit: The grid of budgets, as for `best_survival`.
+
+    >>> coin = js.envs.Tabular.bernoulli_bandit([0.4, 0.9])
+    >>> runs = js.simulate(coin, js.agents.Safest(coin, budget=5, horizon=50), 5, horizon=50)
+    >>> bool(runs.survived.mean() > 0.99)
+    True
     """
 
     env: Any

@@ -31,7 +31,7 @@ def epsilon_greedy(
     Returns:
         The number of the action.
 
-    >>> int(epsilon_greedy(jax.random.key(0), jnp.array([1.0, 3.0, 2.0])))
+    >>> int(js.agents.epsilon_greedy(jax.random.key(0), jnp.array([1.0, 3.0, 2.0])))
     1
     """
     wander, draw = sampling.coin(sampling.uniform(sampling.bits(key)), epsilon)

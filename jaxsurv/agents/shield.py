@@ -9,16 +9,25 @@ from jaxsurv.agents.planning import BoundedPlanner, PlannerState
 
 @pytree
 class Shield(BoundedPlanner):
-    """Admits a certified action if, wherever it may lead, certified actions can go on from there.
+    r"""Admits a certified action if, wherever it may lead, certified actions can go on from there.
 
-    It knows no more than LoBiSaRL and has the same guarantee. But it reads the bound of each
-    neighbour, where LoBiSaRL pays for the steepest possible slope.
+    With LoBiSaRL's threshold z and the GLM's lower bound l, the actions admitted when n steps
+    follow are those in
+
+    .. math:: A_n(s) = \{ a : \ell(s, a) \ge z, \; A_{n-1}(s') \ne \emptyset
+        \text{ wherever } a \text{ may lead} \}
+
+    It is ours. It knows no more than LoBiSaRL and has the same guarantee. But it reads the bound of
+    each neighbour, where LoBiSaRL pays for the steepest possible slope.
 
     Args:
         delta: The accepted chance of an unsafe action in an episode, given that the bounds hold.
         failure_probability: The accepted chance that a bound fails at any time in the life.
         optimizer: An optax optimizer for the GLM; by default `js.safety.newton()`.
         iterations: The most steps in the fit that begins an episode. Other fits take one.
+
+    >>> agent = js.agents.Shield()
+    >>> runs = js.simulate(js.envs.HazardGrid(), agent, horizon=50)  # doctest: +SKIP
     """
 
     def patience(self, state: PlannerState) -> Array:

@@ -40,7 +40,7 @@ class STQ:
         discount: The weight gamma of the next state's value.
         initial_q: Where Q starts: a number or a table.
 
-    >>> runs = js.simulate(js.envs.SurvivalGrid(), STQ(200, 400), budget=400, lives=100)
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(200, 400), budget=400, lives=100)
     >>> bool(runs.survived.mean() > 0.9)
     True
     """

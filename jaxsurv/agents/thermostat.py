@@ -11,7 +11,21 @@ from jaxsurv._core import checks
 def thermostat(
     surviving: Array, budget: Array, safety_threshold: ArrayLike, exploration_threshold: ArrayLike
 ) -> Array:
-    """Return the new mode: on below the first threshold, off above the second, else as it was."""
+    r"""Switch survival mode on below one threshold, and off above another.
+
+    .. math:: m' = (b < w_\text{safety}) \lor (m \land b \le w_\text{exploration})
+
+    Args:
+        surviving: Whether the mode m is on.
+        budget: The present budget b.
+        safety_threshold, exploration_threshold: The lower threshold, and the higher.
+
+    Returns:
+        Whether it is on now.
+
+    >>> bool(js.agents.thermostat(jnp.array(True), 60.0, 50, 800))
+    True
+    """
     return (budget < safety_threshold) | (surviving & (budget <= exploration_threshold))
 
 

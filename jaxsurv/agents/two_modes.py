@@ -32,6 +32,10 @@ class TwoModes:
     Args:
         cautious: Acts from when the budget falls below `safety_threshold`.
         curious: Acts at first, and from when the budget rises above `exploration_threshold`.
+        safety_threshold, exploration_threshold: As for `STQ`.
+
+    >>> greedy, optimist = js.agents.QLearning(epsilon=0), js.agents.QLearning(100)
+    >>> agent = js.agents.TwoModes(greedy, optimist, 50, 800)
     """
 
     cautious: Agent

@@ -19,6 +19,17 @@ def kaplan_meier(runs: xr.Dataset, times: Sequence[int] | None = None) -> xr.Dat
     A life that has reached a terminal state can never be ruined, and counts as survived from then
     on. One that reaches its horizon is censored there, and past the last such life all is NaN. The
     95% interval is that of the survival rate in `summarize`.
+
+    Args:
+        runs: A result.
+        times: The steps to report. By default up to 5,000, evenly spaced.
+
+    Returns:
+        A dataset over the settings and `time`.
+
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], lives=50)
+    >>> js.kaplan_meier(runs, [0, 1000]).survival.shape
+    (2, 2)
     """
     available = measures_in(runs)
     if times is None:

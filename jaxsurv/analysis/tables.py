@@ -55,8 +55,9 @@ def format_table(table: pd.DataFrame, style: str = "latex", digits: int | None =
     Returns:
         The text.
 
+    >>> import pandas as pd
     >>> row = {"agent": "Q_1", "regret_mean": 4.26, "regret_low": 3.51, "regret_high": 5.08}
-    >>> print(format_table(pd.DataFrame([row]), "markdown"))
+    >>> print(js.format_table(pd.DataFrame([row]), "markdown"))
     | Agent | Regret |
     |:--|--:|
     | Q\_1 | 4.3 [3.5, 5.1] |
@@ -89,7 +90,7 @@ def _columns(table: pd.DataFrame, digits: int | None) -> Iterator[Column]:
             places = {
                 x: _places(numbers[scales == x]) if digits is None else digits for x in set(scales)
             }
-            cells = [_estimate(*row, places[x]) for row, x in zip(numbers, scales, strict=True)]
+            cells = [_estimate(row, places[x]) for row, x in zip(numbers, scales, strict=True)]
         elif name in _P_VALUES:
             cells = [_p_value(x) for x in table[name]]
         else:
@@ -111,7 +112,8 @@ def _places(numbers: np.ndarray) -> int:
     return 0
 
 
-def _estimate(mean: float, low: float, high: float, places: int) -> str:
+def _estimate(numbers: np.ndarray, places: int) -> str:
+    mean, low, high = numbers
     mean_text, *ends = (f"{x:z.{places}f}" for x in (mean, low, high))
     if np.isnan(mean):
         return ""

@@ -49,6 +49,7 @@ def run_experiment(
     Returns:
         The result, which is also saved as runs.nc.
 
+    >>> from pathlib import Path
     >>> _ = Path("study.toml").write_text('lives = 10\\n[agent]\\ntype = "QLearning"')
     >>> js.run_experiment("study.toml", out="results").sizes["life"]
     10

@@ -47,7 +47,7 @@ def _found(name: str) -> str | None:
         spec = importlib.util.find_spec(name)
     except ModuleNotFoundError:
         return None
-    return spec and str(spec.origin)
+    return str(spec.origin) if spec else None
 
 
 def builders_in(modules: Sequence[ModuleType]) -> Builders:

@@ -25,7 +25,20 @@ __all__ = [
 def to_gymnasium(
     env: Environment, budget: Any = None, horizon: int = 5000, render_mode: None = None
 ) -> Any:
-    """Return a Gymnasium environment whose episodes are lives. The budget is in `info`."""
+    """Wrap a world as a Gymnasium environment, in which an episode is a life.
+
+    Args:
+        env: The world.
+        budget: A number, a function that draws one from a key, or None. It is reported in `info`.
+        horizon: The steps after which an episode is truncated.
+        render_mode: It has to be None, as worlds are not drawn.
+
+    Returns:
+        The environment. Ruin and terminal states terminate an episode.
+
+    >>> js.envs.to_gymnasium(js.envs.SurvivalGrid(), budget=40).reset(seed=0)
+    (2, {'budget': 40.0})
+    """
     if render_mode is not None:
         raise ValueError(f"render_mode must be None, as worlds are not drawn, got {render_mode!r}")
     from jaxsurv.envs.gymnasium_export import BudgetedEnv  # Gymnasium is optional

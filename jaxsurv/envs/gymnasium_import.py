@@ -41,7 +41,7 @@ def from_gymnasium(
         state after the last.
 
     >>> import gymnasium
-    >>> lake = from_gymnasium(gymnasium.make("FrozenLake-v1"), deadly="H")
+    >>> lake = js.envs.from_gymnasium(gymnasium.make("FrozenLake-v1"), deadly="H")
     >>> np.flatnonzero(lake.deadly).tolist()
     [5, 7, 11, 12]
     """

@@ -39,6 +39,9 @@ class HazardGrid(LabelledWorld):
             heads for the start.
         start_score: The score at the start, which the agent is told.
         weight_bound: The bound on the hidden weights' norm, which is 0.9 to 1 times this.
+
+    >>> js.envs.HazardGrid(size=10).n_states
+    100
     """
 
     size: int = 20

@@ -31,7 +31,7 @@ def grid_from_text(
     Returns:
         The grid.
 
-    >>> grid = grid_from_text('''
+    >>> grid = js.envs.grid_from_text('''
     ...     S#A
     ...     ..2
     ... ''', legend={"A": 10})
@@ -118,9 +118,17 @@ def _row(number: int, row: Sequence[str]) -> str:
 
 
 def random_grid(seed: int, **fields: Any) -> SurvivalGrid:
-    """Return a random reward desert: a rich spot far from the start, and small ones on the way.
+    """Draw a reward desert, with a rich spot far from the start and small ones on the way.
 
-    Any argument of `SurvivalGrid` can be fixed through `fields`.
+    Args:
+        seed: Decides the size (12 to 30 by 4 to 9), the spots, the costs and the noise.
+        fields: Any arguments of `SurvivalGrid`, which then are not drawn.
+
+    Returns:
+        The grid.
+
+    >>> js.envs.random_grid(0, width=10, height=3).n_states
+    30
     """
     rng = np.random.default_rng(checks.integer("seed", seed, 0))
     width = checks.integer("width", fields.get("width", rng.integers(12, 31)), 4)

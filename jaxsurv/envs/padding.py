@@ -39,7 +39,7 @@ def to_common_sizes(worlds: Mapping[int, Dynamics]) -> dict[int, Dynamics]:
         optional = world.terminal, world.deadly, world.available_actions
         kind = world.n_actions, world.restart, world.noise.ndim, *(x is None for x in optional)
         by_kind[kind][key] = Size.of(world)
-    grown = {}
+    grown: dict[int, Dynamics] = {}
     for sizes in by_kind.values():
         common = _common_sizes(set(sizes.values()))
         grown |= {
@@ -50,7 +50,8 @@ def to_common_sizes(worlds: Mapping[int, Dynamics]) -> dict[int, Dynamics]:
 
 def _common_sizes(sizes: set[Size]) -> dict[Size, Size]:
     """Group sizes from the smallest up, and give each the size that holds its whole group."""
-    waiting, common = sorted(sizes, key=lambda size: (size.entries, size), reverse=True), {}
+    waiting = sorted(sizes, key=lambda size: (size.entries, size), reverse=True)
+    common: dict[Size, Size] = {}
     while waiting:
         group = [holding := waiting.pop()]
         most = max(_SMALL, _MOST_GROWTH * holding.entries)

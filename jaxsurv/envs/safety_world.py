@@ -34,6 +34,9 @@ class SafetyWorld(LabelledWorld):
         start: Where each episode begins.
         episode_length: Steps before the agent is put back at the start.
         initial_samples: Labels of uniformly drawn features that the agent is given.
+
+    >>> stay = np.eye(2)[:, None]
+    >>> world = js.envs.SafetyWorld(stay, [0, 1], [[0], [1]], [-3], 4, conservative_policy=0)
     """
 
     transitions: Any

@@ -19,11 +19,12 @@ _ONE: Any = np.ones(1, np.float32)
 
 @pytree
 class SurvivalGrid(FiniteWorld):
-    """A grid on which every move costs, and a few spots pay.
+    r"""A grid on which every move costs, and a few spots pay.
 
     The reward is Gaussian around the mean of the cell arrived in:
 
-        mean(x, y) = cost(x) + sum over spots of reward * spread ** manhattan_distance
+    .. math:: \text{cost}(x) + \sum_{\text{spots } i} \text{reward}_i \,
+        \text{spread}^{\,|x - x_i| + |y - y_i|}
 
     A move into a wall stays put and is paid that cell's reward. Actions are east, north, west and
     south. States count the open cells column by column; `cells` gives their coordinates.
@@ -41,7 +42,8 @@ class SurvivalGrid(FiniteWorld):
         deadly: Cells in which the life ends in ruin.
         restart: Let a life go on from the start after a terminal cell.
 
-    >>> SurvivalGrid(width=3, height=1, start=(0, 0), spots=[(2, 0, 4)], spread=0.5).mean_rewards()
+    >>> grid = js.envs.SurvivalGrid(width=3, height=1, start=(0, 0), spots=[(2, 0, 4)], spread=0.5)
+    >>> grid.mean_rewards()
     Array([0.5 , 1.25, 3.  ], dtype=float32)
     """
 
@@ -83,9 +85,9 @@ class SurvivalGrid(FiniteWorld):
         if self.restart and not len(self.terminal):
             raise ValueError("restart needs terminal cells to restart from")
         for i, spot in enumerate(checks.items("spots", self.spots, "a list of (x, y, reward)")):
-            *cell, reward = checks.items(f"spots[{i}]", spot, "(x, y, reward)", 3)
+            *place, reward = checks.items(f"spots[{i}]", spot, "(x, y, reward)", 3)
             name = f"spots[{i}]"
-            spots.append((*self._cell(name, cell), checks.number(f"{name} reward", reward)))
+            spots.append((*self._cell(name, place), checks.number(f"{name} reward", reward)))
         assign(self, start=start, spots=tuple(spots))
 
     def _cell(self, name: str, cell: Any) -> tuple[int, int]:

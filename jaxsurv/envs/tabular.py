@@ -37,7 +37,7 @@ class Tabular(FiniteWorld):
     A table from xarray or pandas is read by the names of its axes, such as "action". The fields
     hold the sparse form afterwards, with each row's least likely outcome first.
 
-    >>> coin = Tabular([[[0.5, 0.5]]], [[[-1, 1]]], successors=[[[0, 0]]])
+    >>> coin = js.envs.Tabular([[[0.5, 0.5]]], [[[-1, 1]]], successors=[[[0, 0]]])
     >>> coin.n_states, coin.n_actions
     (1, 1)
     """
@@ -127,7 +127,7 @@ class Tabular(FiniteWorld):
             The world.
 
         >>> stay, swap = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
-        >>> Tabular.by_action([stay, swap], rewards=[0, 1]).successors[:, :, 0].tolist()
+        >>> js.envs.Tabular.by_action([stay, swap], rewards=[0, 1]).successors[:, :, 0].tolist()
         [[0, 1], [1, 0]]
         """
         if not matrices.has_sparse(rewards) and np.ndim(rewards) == 3:
@@ -136,7 +136,18 @@ class Tabular(FiniteWorld):
 
     @classmethod
     def bandit(cls, means: Any, reward_variance: Any = 1.0) -> "Tabular":
-        """Return a survival bandit: one state, and a Gaussian reward for each arm."""
+        """Return a survival bandit, with one state and a Gaussian reward for each arm.
+
+        Args:
+            means: One for each arm.
+            reward_variance: One number, or one for each arm.
+
+        Returns:
+            The world.
+
+        >>> js.envs.Tabular.bandit([-0.2, 0.1, 0.3]).n_actions
+        3
+        """
         means, variance = checks.array("means", means), checks.array("variance", reward_variance)
         checks.shape("means", means, (max(means.size, 1),))
         checks.shape("reward_variance", variance, (), means.shape)
@@ -145,7 +156,18 @@ class Tabular(FiniteWorld):
 
     @classmethod
     def bernoulli_bandit(cls, chances: Any, win: float = 1.0, loss: float = -1.0) -> "Tabular":
-        """Return a survival bandit whose arms pay `win` with the given chances, and else `loss`."""
+        """Return a survival bandit whose arms either win or lose.
+
+        Args:
+            chances: Of winning, for each arm.
+            win, loss: The two rewards.
+
+        Returns:
+            The world.
+
+        >>> js.envs.Tabular.bernoulli_bandit([0.4, 0.6]).n_actions
+        2
+        """
         chances = checks.array("chances", chances)
         checks.shape("chances", chances, (max(chances.size, 1),))
         chances = np.array([checks.probability(f"chances[{i}]", x) for i, x in enumerate(chances)])

@@ -16,9 +16,21 @@ _TRAIL = 25
 def animate(
     env: Any, life: xr.Dataset, frames: int = 200, *, ax: Axes | None = None
 ) -> FuncAnimation:
-    """Animate one traced life over the reward map. Keep it with `.save("life.gif")`.
+    """Animate one traced life over the map of rewards.
 
-    A life of more steps than `frames` is shown at even intervals.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        life: One life of one setting, with its trace, as from `replay`.
+        frames: The most pictures. A longer life is shown at even intervals.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The animation.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> runs = js.simulate(grid, js.agents.STQ(), 100, lives=20, horizon=300, trace=True)
+    >>> js.plots.animate(grid, runs.sel(life=0), frames=3).save("life.gif", writer="pillow")
     """
     x, y = np.asarray(env.cells)[visited(life)].T
     rewards = env.mean_rewards() if hasattr(env, "mean_rewards") else life["table_reward"]

@@ -28,7 +28,21 @@ def measure(
     ax: Axes | None = None,
     styles: Styles | None = None,
 ) -> Axes:
-    """Plot the mean of a measure against a swept dimension, one line for each other setting."""
+    """Plot the mean of a measure against a swept dimension, one line for each other setting.
+
+    Args:
+        runs: A result.
+        name: The measure.
+        x: The dimension along the horizontal axis.
+        ax: Where to draw. By default, in a new figure.
+        styles: Properties of lines, by their label in the legend.
+
+    Returns:
+        The Axes.
+
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], lives=50)
+    >>> ax = js.plots.measure(runs, "survived")
+    """
     checks.one_of("measure", name, measures_in(runs))
     checks.one_of("dimension", x, setting_dims(runs))
     ax, numeric = style.axes(ax), runs[x].dtype.kind in "iuf"
@@ -49,7 +63,22 @@ def measure(
 def mean_curve(
     runs: xr.Dataset, name: str = "budget", *, ax: Axes | None = None, styles: Styles | None = None
 ) -> Axes:
-    """Plot the mean "budget" or "exploration" over time. A ruined life counts as a budget of 0."""
+    """Plot a mean over time, with one line for each setting.
+
+
+    Args:
+        runs: A result.
+        name: "budget", in which a ruined life counts as 0; "total_reward" if there is no budget;
+            "exploration"; "regret"; or a curve of your own agent or world.
+        ax: Where to draw. By default, in a new figure.
+        styles: Properties of lines, by their label in the legend.
+
+    Returns:
+        The Axes.
+
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], lives=50)
+    >>> ax = js.plots.mean_curve(runs, "exploration")
+    """
     checks.one_of("curve", name, [str(x)[5:] for x in runs if f"sd_{str(x)[5:]}" in runs])
     curves, ax = estimate_curve(runs, name), style.axes(ax)
     for one, line in style.series(curves, setting_dims(runs), ax, styles):
@@ -75,7 +104,8 @@ def episode_curve(
         The Axes.
 
     >>> corridor = js.envs.grid_from_text("S..9", terminal="9", restart=True)
-    >>> ax = episode_curve(js.simulate(corridor, js.agents.QLearning(), episodes=50), "length")
+    >>> runs = js.simulate(corridor, js.agents.QLearning(), episodes=50)
+    >>> ax = js.plots.episode_curve(runs, "length")
     """
     measures_in(runs)
     if "episode" not in runs.dims:
@@ -99,6 +129,19 @@ def limit(
 
     For "survived" this is the band between the bounds of `best_survival`. For "final_budget" it is
     the budget plus `best_return`, which takes no account of ruin.
+
+    Args:
+        env: A `SurvivalGrid` or a `Tabular`.
+        budgets: The initial budgets.
+        horizon: The steps in a life.
+        name: "survived" or "final_budget".
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> coin = js.envs.Tabular.bernoulli_bandit([0.6])
+    >>> ax = js.plots.limit(coin, [1, 2, 4], horizon=100)
     """
     checks.one_of("limit", name, ("survived", "final_budget"))
     ax, x = style.axes(ax), np.sort(budgets)
@@ -115,7 +158,19 @@ def limit(
 def survival_curves(
     runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | None = None
 ) -> Axes:
-    """Plot a Kaplan-Meier curve for each setting."""
+    """Plot a Kaplan-Meier curve for each setting.
+
+    Args:
+        runs: A result.
+        ax: Where to draw. By default, in a new figure.
+        styles: Properties of lines, by their label in the legend.
+
+    Returns:
+        The Axes.
+
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], lives=50)
+    >>> ax = js.plots.survival_curves(runs)
+    """
     curves, ax = kaplan_meier(runs), style.axes(ax)
     for one, line in style.series(curves, setting_dims(runs), ax, styles):
         style.line_with_band(ax, one["time"], one["survival"], one["low"], one["high"], line, True)
@@ -124,7 +179,20 @@ def survival_curves(
 
 
 def budget_fan(runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | None = None) -> Axes:
-    """Plot the median budget of traced lives, within the middle 50% and 90% of them."""
+    """Plot the median budget of traced lives, within the middle 50% and 90% of them.
+
+    Args:
+        runs: A result with a trace.
+        ax: Where to draw. By default, in a new figure.
+        styles: Properties of lines, by their label in the legend.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> runs = js.simulate(grid, js.agents.STQ(), 100, lives=20, horizon=300, trace=True)
+    >>> ax = js.plots.budget_fan(runs)
+    """
     measures_in(runs)
     budgets = style.traced(runs, "budget")
     budgets = budgets.isel(step=slice(None, None, math.ceil(budgets.sizes["step"] / _FAN_POINTS)))

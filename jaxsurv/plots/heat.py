@@ -26,7 +26,22 @@ def heat_map(
     ax: Axes | None = None,
     **colors: Any,
 ) -> Axes:
-    """Colour the mean of a measure over two dimensions. A small map also shows the values."""
+    """Colour the mean of a measure over two dimensions. A small map also shows the values.
+
+    Args:
+        runs: A result with two swept dimensions.
+        name: The measure.
+        x, y: The dimensions along the axes. By default, the later one is x.
+        colors: For `imshow`, such as `cmap`.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> over = {"agent.epsilon": [0, 0.1, 0.2]}
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], over=over)
+    >>> ax = js.plots.heat_map(runs)
+    """
     checks.one_of("measure", name, measures_in(runs))
     dims = [dim for dim in setting_dims(runs) if runs.sizes[dim] > 1 or dim in (x, y)]
     for dim in filter(None, (x, y)):

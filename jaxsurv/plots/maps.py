@@ -57,14 +57,42 @@ def as_image(env: Any, values: Any) -> np.ndarray:
 def state_map(
     env: Any, values: Any, label: str | None = "", *, ax: Axes | None = None, **colors: Any
 ) -> Axes:
-    """Colour each cell by a value. A label of None leaves the colour bar out."""
+    """Colour each cell by a value.
+
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        values: One for each state.
+        label: Of the colour bar. None leaves the bar out.
+        colors: For `imshow`, such as `cmap`.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> ax = js.plots.state_map(grid, grid.mean_rewards(), "Mean reward")
+    """
     image, ax = as_image(env, values), _frame(env, ax)
     _color_bar(ax, ax.imshow(image, origin="lower", interpolation="none", **colors), label)
     return ax
 
 
 def q_map(env: Any, q: Any, label: str = "Action value", *, ax: Axes | None = None) -> Axes:
-    """Cut each cell into four triangles, coloured by the value of the move that way."""
+    """Cut each cell into four triangles, coloured by the value of the move that way.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        q: Action values, [S, A], such as one life's `table_q`.
+        label: Of the colour bar.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> ax = js.plots.q_map(grid, js.solvers.q_values(grid))
+    """
     q, ax = _checked(q, (env.n_states, len(MOVES))), _frame(env, ax)
     wedges = np.array([[(0, 0), (x - y, y + x), (x + y, y - x)] for x, y in MOVES]) / 2
     corners: Any = (_cells(env)[:, None, None] + wedges).reshape(-1, 3, 2)
@@ -74,7 +102,19 @@ def q_map(env: Any, q: Any, label: str = "Action value", *, ax: Axes | None = No
 
 
 def policy_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw an arrow for each best action, except in cells where all actions tie."""
+    """Draw an arrow for each best action, except in cells where all actions tie.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        q: Action values, [S, A], such as one life's `table_q`.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> ax = js.plots.policy_map(grid, js.solvers.q_values(grid))
+    """
     q, ax = _checked(q, (env.n_states, env.n_actions)), _frame(env, ax)
     best = np.isclose(q, q.max(axis=1, keepdims=True), rtol=1e-6, atol=0)
     states, actions = np.nonzero((best & ~best.all(axis=1, keepdims=True))[:, : len(MOVES)])
@@ -84,7 +124,22 @@ def policy_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def relief(env: Any, values: Any, label: str, *, ax: Any) -> Axes:
-    """Draw values as a surface, on Axes made with `projection="3d"`."""
+    """Draw values as a surface.
+
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        values: One for each state.
+        label: Of the vertical axis.
+        ax: Where to draw, made with `projection="3d"`.
+
+    Returns:
+        The Axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> grid, ax = js.envs.SurvivalGrid(), Figure().add_subplot(projection="3d")
+    >>> ax = js.plots.relief(grid, grid.mean_rewards(), "Mean reward", ax=ax)
+    """
     image = as_image(env, values)
     y, x = np.indices(image.shape)
     ax.plot_surface(x, y, image, cmap="viridis", edgecolor="0.25", linewidth=0.2)
@@ -95,7 +150,20 @@ def relief(env: Any, values: Any, label: str, *, ax: Any) -> Axes:
 
 
 def safety_map(env: Any, hazard: Any, certified: Any, *, ax: Axes | None = None) -> Axes:
-    """Shade the cells that are truly hazardous, and those that an agent has certified."""
+    """Shade the cells that are truly hazardous, and those that an agent has certified.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        hazard, certified: A boolean for each state.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> world = js.envs.HazardGrid()
+    >>> x, y = world.cells.T
+    >>> ax = js.plots.safety_map(world, hazard=x > 12, certified=x < 5)
+    """
     ax = _frame(env, ax)
     ax.set_facecolor("white")
     square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
@@ -117,7 +185,20 @@ def visited(life: Any) -> np.ndarray:
 
 
 def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the way that one traced life went, with a cross on each unsafe action."""
+    """Draw the way that one traced life went, with a cross on each unsafe action.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        life: One life of one setting, with its trace, as from `replay`.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> runs = js.simulate(grid, js.agents.STQ(), 100, lives=20, horizon=300, trace=True)
+    >>> ax = js.plots.path(grid, runs.sel(life=0))
+    """
     ax, (x, y) = _frame(env, ax) if ax is None else ax, _cells(env)[visited(life)].T
     ax.plot(
         x, y, color="black", linewidth=1, marker="o", markersize=3, markevery=[-1], label="Path"
@@ -129,13 +210,38 @@ def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def value_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
-    """Colour each cell by the value of its best action."""
+    """Colour each cell by the value of its best action.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        q: Action values, [S, A], such as one life's `table_q`.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> ax = js.plots.value_map(grid, js.solvers.q_values(grid))
+    """
     values = _checked(q, (env.n_states, env.n_actions)).max(axis=1)
     return state_map(env, values, "State value", ax=ax)
 
 
 def visit_map(env: Any, runs: Any, *, ax: Axes | None = None) -> Axes:
-    """Colour each cell by its share of all traced steps, on a log scale. Others are grey."""
+    """Colour each cell by its share of all traced steps, on a log scale. Others are grey.
+
+    Args:
+        env: A world with `cells`, such as a `SurvivalGrid`.
+        runs: A result with a trace.
+        ax: Where to draw. By default, in a new figure.
+
+    Returns:
+        The Axes.
+
+    >>> grid = js.envs.SurvivalGrid()
+    >>> runs = js.simulate(grid, js.agents.STQ(), 100, lives=20, horizon=300, trace=True)
+    >>> ax = js.plots.visit_map(grid, runs)
+    """
     states = style.traced(runs, "state").values
     visits = np.bincount(states[states >= 0].astype(int), minlength=env.n_states)
     return state_map(env, visits / visits.sum(), "Share of steps", ax=ax, norm="log")

@@ -37,7 +37,7 @@ def performance_profile(
         The Axes.
 
     >>> maps = [js.envs.random_grid(seed) for seed in range(5)]
-    >>> ax = performance_profile(js.simulate(maps, js.agents.STQ(), 200, lives=50))
+    >>> ax = js.plots.performance_profile(js.simulate(maps, js.agents.STQ(), 200, lives=50))
     """
     checks.one_of("measure", name, measures_in(runs))
     runs, ax = with_last(runs[list({"survived", name})], across), style.axes(ax)

@@ -110,7 +110,15 @@ def new_figure(width: float = 7.2, height: float = 3.8) -> Figure:
 
 
 def save_figure(figure: Figure, stem: StrPath) -> None:
-    """Write STEM.png and STEM.pdf. The PDF has real fonts, as publishers ask, and no date."""
+    """Write a figure as PNG and as PDF. The PDF has real fonts, as publishers ask, and no date.
+
+    Args:
+        figure: A matplotlib figure, such as `ax.figure`.
+        stem: The path of both files, without the ending.
+
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), 100, lives=50)
+    >>> js.plots.save_figure(js.plots.survival_curves(runs).figure, "survival")
+    """
     with replacing(f"{stem}.png") as scratch:
         figure.savefig(scratch, format="png", dpi=200)
     figure.set_layout_engine("none")  # keep the layout just found

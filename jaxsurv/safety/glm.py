@@ -26,11 +26,20 @@ full_precision = jax.default_matmul_precision("highest")
 
 
 class Observations(NamedTuple):
-    """Labels, counted for each row of features. A row with no trials is only asked about."""
+    """Labels, counted for each row of features. A row with no trials is only asked about.
 
-    features: Array  # [N, d]
-    trials: Array  # [N]
-    successes: Array  # [N]
+    Args:
+        features: [N, d].
+        trials: How many labels each row has, [N].
+        successes: How many of them are 1, [N].
+
+    >>> js.safety.Observations.of([[0.5], [2.0]], labels=[0, 1]).successes.tolist()
+    [0.0, 1.0]
+    """
+
+    features: Array
+    trials: Array
+    successes: Array
 
     @classmethod
     def of(cls, features: Any, labels: Any) -> "Observations":
@@ -46,7 +55,14 @@ class Observations(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """Bounds on the true score of each row."""
+    """Bounds on the true score of each row.
+
+    Args:
+        lower, upper: The bounds, [N].
+
+    >>> bool(js.safety.Interval(jnp.zeros(1), jnp.ones(1)).is_empty)
+    False
+    """
 
     lower: Array
     upper: Array
@@ -59,7 +75,7 @@ class Interval(NamedTuple):
 
 @pytree
 class LogisticGLM:
-    """The model P(label = 1) = sigmoid(offset + features . v), where |v| <= weight_bound.
+    """The model P(label = 1) = sigmoid(offset + features . v), for v no longer than a bound.
 
     With probability 1 - `failure_probability`, every bound that is ever computed from one growing
     set of observations is right, however the features were chosen and however poor the fit is.
@@ -73,8 +89,9 @@ class LogisticGLM:
         iterations: The most steps in a fit. It stops early once the weights have settled.
 
     >>> features = np.random.default_rng(0).normal(size=(500, 2))
-    >>> data = Observations.of(features, features[:, 0] > 0)
-    >>> lower, upper = LogisticGLM(weight_bound=20).interval(data, at=[[1.0, 0.0], [-1.0, 0.0]])
+    >>> data = js.safety.Observations.of(features, features[:, 0] > 0)
+    >>> glm = js.safety.LogisticGLM(weight_bound=20)
+    >>> lower, upper = glm.interval(data, at=[[1.0, 0.0], [-1.0, 0.0]])
     >>> bool(lower[0] > 0 > upper[1])
     True
     """

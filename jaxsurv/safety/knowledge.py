@@ -14,12 +14,25 @@ class Geometry:
     """Where actions may lead, though not how likely that is. It is compiled in.
 
     States are on the last axis, which has length 1 in an array that is the same for all of them.
+
+    Args:
+        neighbours: The states one step from each, itself included, [K, S].
+        outcomes: Which count estimates the chance that an action leads to a neighbour, or -1 if it
+            cannot, [A, K, S or 1].
+        prior_counts: Where those counts start, [C].
+        conservative: The conservative policy's action, [S].
+        start: Where each episode begins.
+        episode_length: Its number of steps.
+
+    >>> _, start = js.envs.HazardGrid(size=3).reset(jax.random.key(0))
+    >>> start.knowledge.geometry.neighbours.shape
+    (5, 9)
     """
 
-    neighbours: np.ndarray  # [K, S]: states one step away, itself included
-    outcomes: np.ndarray  # [A, K, S or 1]: which count estimates the chance of each; -1 if none
-    prior_counts: np.ndarray  # [C]
-    conservative: np.ndarray  # [S]: the conservative policy's action
+    neighbours: np.ndarray
+    outcomes: np.ndarray
+    prior_counts: np.ndarray
+    conservative: np.ndarray
     start: int
     episode_length: int
 
@@ -66,12 +79,25 @@ class SafetyKnowledge(NamedTuple):
     """An action is labelled safe with probability sigmoid(offset + features . v), for a hidden v.
 
     The first axis of each array has length 1 if the action makes no difference.
+
+    Args:
+        geometry: Where actions may lead.
+        rewards: [A or 1, S].
+        features: [A or 1, S, d].
+        offset: The known part of the score.
+        weight_bound: On the norm of v.
+        trials: The number of initial samples, [A or 1, S].
+        successes: Those of them that were labelled safe.
+
+    >>> _, start = js.envs.HazardGrid(size=3).reset(jax.random.key(0))
+    >>> int(start.knowledge.trials.sum())
+    2000
     """
 
     geometry: Geometry
-    rewards: Array  # [A or 1, S]
-    features: Array  # [A or 1, S, d]
+    rewards: Array
+    features: Array
     offset: Array
-    weight_bound: Array  # on the norm of v
-    trials: Array  # [A or 1, S]: the initial samples
-    successes: Array  # [A or 1, S]: those of them labelled safe
+    weight_bound: Array
+    trials: Array
+    successes: Array

@@ -20,6 +20,11 @@ def newton() -> optax.GradientTransformationExtraArgs:
 
     Far from its minimum a logistic loss has almost no curvature, and Newton's step is far too long:
     hence the many halvings allowed.
+
+    Returns:
+        The optimizer.
+
+    >>> glm = js.safety.LogisticGLM(weight_bound=5, optimizer=js.safety.newton())
     """
 
     def precondition(gradient: Array, state: Any, params: Any = None, **extra: Any) -> Any:

@@ -186,7 +186,12 @@ def _survival(
 def best_survival(
     env: Environment, budget: Any, horizon: int, levels: int = 1024, unit: float | None = None
 ) -> xr.Dataset:
-    """Bound the highest chance of survival that any policy can reach, knowing the world.
+    r"""Bound the highest chance of survival that any policy can reach, knowing the world.
+
+    The method is backward induction over states and budgets. With n steps to go the chance is 0
+    for a budget b of 0 or less, and otherwise
+
+    .. math:: V_n(s, b) = \max_a \mathbb{E} \, [V_{n-1}(s', b + r)], \qquad V_0 = 1
 
     Args:
         env: A `SurvivalGrid` or a `Tabular`.
@@ -214,9 +219,19 @@ def ruin_probability(
     levels: int = 1024,
     unit: float | None = None,
 ) -> xr.Dataset:
-    """Bound the chance of ruin under a policy: an action for each state, or chances, [S, A].
+    """Bound the chance of ruin under a policy, by the method of `best_survival`.
 
-    The other arguments and the result are as for `best_survival`.
+    Args:
+        env: A `SurvivalGrid` or a `Tabular`.
+        policy: An action for each state, [S], or the chance of each action, [S, A].
+        budget, horizon, levels, unit: As for `best_survival`.
+
+    Returns:
+        `lower` and `upper` from the start, and `lower_by_state` and `upper_by_state`.
+
+    >>> coin = js.envs.Tabular.bernoulli_bandit([0.75])
+    >>> print(f"{js.solvers.ruin_probability(coin, [0], 1, 1000).upper:.4f}")
+    0.3333
     """
     policy, shape = checked_policy(policy), (env.n_states, env.n_actions)
     checks.shape("policy", policy, shape[:1], shape)

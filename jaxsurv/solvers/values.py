@@ -34,10 +34,18 @@ def _iterate(model: Dynamics, discount: float, steps: int, q: Array | None = Non
 
 @in_float64
 def q_values(env: Environment, discount: float = 0.95) -> np.ndarray:
-    """Return the true action values, [S, A], by value iteration.
+    r"""Return the true action values, by value iteration (Bellman, 1957).
+
+    .. math:: Q(s, a) = \mathbb{E} \, [r + \gamma \max_b Q(s', b)]
 
     These are what Q-learning estimates, so nothing is counted in or after a terminal state.
-    `discount` is at most 0.99999, or else 1 in a world whose best total reward is finite.
+
+    Args:
+        env: A `SurvivalGrid` or a `Tabular`.
+        discount: At most 0.99999, or else 1 in a world whose best total reward is finite.
+
+    Returns:
+        The values, [S, A]. An action that a state lacks has minus infinity.
 
     >>> print(f"{js.solvers.q_values(js.envs.SurvivalGrid()).max():.3f}")
     112.415
@@ -84,7 +92,18 @@ def _is_earned(model: Dynamics, q: np.ndarray, tolerance: float) -> bool:
 
 @in_float64
 def best_return(env: Environment, horizon: int) -> float:
-    """Return the highest expected total reward that any policy earns in `horizon` steps."""
+    """Return the highest expected total reward that any policy earns in `horizon` steps.
+
+    Args:
+        env: A `SurvivalGrid` or a `Tabular`.
+        horizon: The number of steps.
+
+    Returns:
+        The total, by backward induction. It takes no account of a budget.
+
+    >>> js.solvers.best_return(js.envs.Tabular.bandit([1, 2]), horizon=10)
+    20.0
+    """
     return float(best_returns(env, np.array([checked_horizon(horizon)]))[0])
 
 
@@ -96,7 +115,7 @@ def best_returns(env: Environment, horizons: np.ndarray) -> np.ndarray:
 
 @jax.jit
 def _returns_after(model: Dynamics, further_steps: Array) -> Array:
-    def go_back(q: Array, steps: int) -> tuple[Array, Array]:
+    def go_back(q: Array, steps: Array) -> tuple[Array, Array]:
         q = _iterate(model, 1.0, steps, q)
         return q, at_start(model, q.max(axis=1))
 

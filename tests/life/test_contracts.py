@@ -25,12 +25,18 @@ AGENTS = [(getattr(js.agents, name)(), corridor()) for name in LABELLED] + [
     for agent in (STQ(), QLearning(), js.agents.Random(), TWO_MODES, js.agents.Forager())
 ]
 COIN = js.envs.Tabular.bernoulli_bandit([0.4, 0.6])
-AGENTS.append((js.agents.Safest(COIN, 100, 60), COIN))
+AGENTS += [(js.agents.Safest(COIN, 100, 60), COIN), (js.agents.Policy([[0.5, 0.5]]), COIN)]
 WORLDS = [GRID, js.envs.HazardGrid(5), corridor(), js.envs.Tabular.bandit([0, 1])]
 
 
 def name_of(part):
     return type(part).__name__
+
+
+def is_described_whole(part):
+    arrays = {}
+    data = describe(part, arrays)
+    return describe(rebuild("part", data, arrays), {}) == data
 
 
 def test_the_suite_covers_every_class():
@@ -41,13 +47,13 @@ def test_the_suite_covers_every_class():
 @pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
 def test_our_agents(agent, env):
     js.check_agent(agent, env)
-    assert describe(rebuild("agent", describe(agent))) == describe(agent)
+    assert is_described_whole(agent)
 
 
 @pytest.mark.parametrize("env", WORLDS, ids=name_of)
 def test_our_worlds(env):
     js.check_env(env)
-    assert describe(rebuild("env", describe(env))) == describe(env)
+    assert is_described_whole(env)
 
 
 @pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)

@@ -21,6 +21,11 @@ def run(env=None, agent=AGENTS, budget=(20, 60), **options):
     [
         ("agent", lambda: [run(agent={x: AGENTS[x]}) for x in AGENTS], run),
         ("agent", lambda: {x: run(agent=AGENTS[x]) for x in AGENTS}, run),
+        (
+            "agent",
+            lambda: [run().sel(agent="a"), run(agent=AGENTS["b"]).assign_coords(agent="b")],
+            run,
+        ),
         ("budget", lambda: [run(budget=20), run(budget=[60, 90]).sel(budget=60)], run),
         (
             "life",

@@ -38,9 +38,12 @@ CHANGES = {
         "reward_variance": 1,
         "slip": 0.2,
         "walls": [(1, 2)],
+        "terminal": [(1, 2)],
+        "deadly": [(1, 2)],
+        "restart": True,
     },
     STQ: {"safety_threshold": 90, "exploration_threshold": 60, "initial_value": 1, "epsilon": 0.5}
-    | {"learning_rate": 0.1, "discount": 0.5},
+    | {"learning_rate": 0.1, "discount": 0.5, "initial_q": 5},
     QLearning: {"initial_value": 9, "epsilon": 0.5, "learning_rate": 0.1, "discount": 0.5},
 }
 
@@ -52,7 +55,9 @@ def test_every_field_changes_the_result(cls):
         return js.simulate(env, agent, 100, lives=20, horizon=1500).final_budget
 
     for field in dataclasses.fields(cls):
-        assert not result(cls(**{field.name: CHANGES[cls][field.name]})).equals(result(cls()))
+        before = cls(terminal=[(1, 2)]) if field.name == "restart" else cls()
+        after = dataclasses.replace(before, **{field.name: CHANGES[cls][field.name]})
+        assert not result(after).equals(result(before))
 
 
 def test_sizes_tuples_and_paired_fields_can_be_swept():

@@ -67,14 +67,21 @@ def _keep_plan(state: ForagerState, time: Array) -> tuple[Plan, Array, Array]:
 
 @pytree
 class Forager:
-    """Explores for as long as it can afford the way back to a place that pays.
+    r"""Explores for as long as it can afford the way back to a place that pays.
 
-    It learns where actions lead and what they pay, and from that works out the two thresholds that
-    STQ has to be given. It sees only its states, actions, rewards and budget, and behaves the same
-    if rewards and budget are scaled together. docs/forager.md has the method.
+    It is ours. It learns where actions lead and what they pay, and from that works out the two
+    thresholds that STQ has to be given. With a way home of d steps that cost c each, rewards of
+    variance v and a gain of g a step at home, its safety threshold is
+
+    .. math:: ((1.5 + u) \, d + 15) \, c + 3 \sqrt{v d} + 3 v / g
+
+    where u is 1 if moves are uncertain, and else 0. It sees only its states, actions, rewards and
+    budget, and behaves the same if rewards and budget are scaled together.
 
     Args:
         outcomes: How many different successors it remembers for each action.
+
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.Forager(), 100)  # doctest: +SKIP
     """
 
     outcomes: int = 4
