@@ -1,5 +1,6 @@
 """The cases of width.py. With a name, times that one; without, lists them."""
 
+import dataclasses
 import functools
 import statistics
 import sys
@@ -9,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 
 import jaxsurv as js
 from experiments.benchmarks.timing import machine, timed
@@ -42,6 +44,39 @@ def draw() -> None:
     js.plots.save_figure(figure, "figure")
 
 
+@functools.cache
+def across_maps() -> Any:
+    return js.simulate(MAPS, js.papers.stq.agents(), 200)
+
+
+@functools.cache
+def sparse_ring() -> Any:
+    ahead = scipy.sparse.eye_array(100_000, k=1) + scipy.sparse.eye_array(100_000, k=-99_999)
+    moves = [0.9 * x + 0.1 * x.T for x in (ahead, ahead.T)]
+    return js.envs.Tabular.by_action(moves, np.linspace(0, 1, 100_000))
+
+
+@functools.cache
+def lacking_actions() -> Any:
+    available = (np.arange(100)[:, None] + np.arange(4)) % 3 > 0
+    return dataclasses.replace(stochastic_world(100, 4), available_actions=available)
+
+
+def combined() -> None:
+    runs = js.combine([study().isel(agent=[i]) for i in range(9)], "agent")
+    js.replay(runs.isel(agent=0, budget=0), 0)
+
+
+@js.pytree
+class Watched(js.agents.STQ):
+    def curves(self, state: Any) -> dict[str, jax.Array]:
+        return {"surviving": self.mode(state)}
+
+
+MAPS = [js.envs.random_grid(seed) for seed in range(12)]
+LEDGE = js.envs.grid_from_text(
+    ["X" * 9, *["." * 9] * 6, "S...9...."], terminal="9", deadly="X", restart=True
+)
 AGENTS = {"agent.epsilon": np.linspace(0, 0.2, 100), "agent.discount": np.linspace(0.9, 0.96, 100)}
 WORLDS = {"env.slip": np.linspace(0, 0.2, 100), "env.spread": np.linspace(0.2, 0.3, 100)}
 SWEEP = {"agent.epsilon": np.linspace(0, 0.2, 40), "agent.initial_value": np.linspace(50, 100, 25)}
@@ -68,6 +103,20 @@ CASES = {
     "sweep, 1,000 settings x 500 lives": simulation(lives=500, over=SWEEP),
     "sweep, 10,000 agents x 10 lives": simulation(lives=10, over=AGENTS),
     "sweep, 10,000 worlds x 10 lives": simulation(lives=10, over=WORLDS),
+    "1 map, 500 lives": simulation(MAPS[:1], lives=500),
+    "12 maps of different sizes, 500 lives": simulation(MAPS, lives=500),
+    "the same, user's agent": simulation(MAPS, ExpectedSarsa(), lives=500),
+    "a warm start": simulation(agent=js.agents.STQ(200, 400, np.full((125, 4), 100))),
+    "a learning rate of 1/n": simulation(agent=js.agents.STQ(200, 400, learning_rate="1/n")),
+    "a given policy": simulation(agent=js.agents.Policy(np.full((125, 4), 0.25)), budget=None),
+    "deadly and terminal cells": simulation(LEDGE),
+    "the same, with 500 episodes recorded": simulation(LEDGE, episodes=500),
+    "actions that states lack": simulation(lacking_actions),
+    "100,000 states from scipy.sparse, 128 lives x 50,000": simulation(
+        sparse_ring, lives=128, horizon=50_000
+    ),
+    "regret over time": simulation(regret=True),
+    "a user's curve": simulation(agent=Watched(200, 400)),
     "the jax back end": simulation(backend="jax"),
     "traces and tables, 500 lives": simulation(lives=500, trace=True, tables=True),
     "live under the user's vmap, 500 lives": lambda: own_vmap(
@@ -92,6 +141,15 @@ CASES = {
     "the study: kaplan_meier": lambda: js.kaplan_meier(study()),
     "the study: save and load": lambda: (js.save(study(), "runs.nc"), js.load("runs.nc")),
     "the study: plot": draw,
+    "the study: combine and replay": combined,
+    "the study: format_table": lambda: js.format_table(js.summarize(study())),
+    "12 maps x 9 agents: summarize across": lambda: js.summarize(across_maps(), across="env"),
+    "12 maps: compare across": lambda: js.compare(
+        across_maps(), "Q greedy", "Q eps=0.1", across="env"
+    ),
+    "12 maps x 9 agents: performance_profile": lambda: js.plots.performance_profile(
+        across_maps(), ax=js.plots.style.new_figure().subplots()
+    ),
 }
 
 

@@ -16,6 +16,11 @@ COMMANDS = {
     "command: reproduce stq": ["reproduce", "stq", "--no-progress"],
     "command: reproduce lobisarl": ["reproduce", "lobisarl", "--no-progress"],
     "command: run maze.toml": ["run", str(ROOT / "experiments/maze.toml"), "--no-progress"],
+    "command: run maps.toml": ["run", str(ROOT / "experiments/maps.toml"), "--no-progress"],
+    "command: run --import": [
+        *("run", str(ROOT / "experiments/own_agent.toml"), "--no-progress"),
+        *("--import", "experiments.benchmarks.user_agent"),
+    ],
 }
 
 
