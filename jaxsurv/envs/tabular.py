@@ -63,7 +63,10 @@ class Tabular(FiniteWorld):
         if deadly is not None:
             terminal = deadly if terminal is None else terminal | deadly
         available = _available(self.available_actions, chances.shape[:2])
-        rewards = _rewards(self.rewards, np.broadcast_to(successors, chances.shape), available)
+        unread = np.zeros(chances.shape[:2], bool) if available is None else ~available
+        if terminal is not None and self.terminal_rewards == "paid":
+            unread[terminal] = False
+        rewards = _rewards(self.rewards, np.broadcast_to(successors, chances.shape), unread)
         variance = axes.by_state("reward_variance", self.reward_variance)
         checks.shape("reward_variance", variance, (), chances.shape[:2])
         checks.require("reward_variance", variance, variance >= 0, "must be at least 0")
@@ -228,8 +231,8 @@ def _outcomes(transitions: Any, successors: Any) -> tuple[np.ndarray, np.ndarray
     return chances, _states("successors", np.where(padding, 0, successors), len(chances))
 
 
-def _rewards(rewards: Any, successors: np.ndarray, available: np.ndarray | None) -> np.ndarray:
-    """Return the rewards, [S, A] or [S, A, K]. Those of missing actions may be NaN or infinite."""
+def _rewards(rewards: Any, successors: np.ndarray, unread: np.ndarray) -> np.ndarray:
+    """Return the rewards, [S, A] or [S, A, K]. Those of `unread` actions may hold anything."""
     shape = successors.shape
     if hasattr(rewards, "tocsr"):
         rewards = rewards.toarray()
@@ -241,9 +244,8 @@ def _rewards(rewards: Any, successors: np.ndarray, available: np.ndarray | None)
     checks.shape("rewards", values, shape[:1], shape[:2], shape)
     if values.ndim == 1:
         values = values[:, None].repeat(shape[1], axis=1)
-    if available is not None:
-        unread = ~available.reshape(available.shape + (1,) * (values.ndim - 2))
-        values = np.where(unread & ~np.isfinite(values), 0, values)
+    else:
+        values[unread] = 0
     return checks.array("rewards", values)
 
 

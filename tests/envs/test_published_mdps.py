@@ -60,7 +60,7 @@ def test_sutton_and_bartos_gambler():
     capital, stake = np.ogrid[:101, 1:51]
     available = stake <= np.minimum(capital, 100 - capital)
     successors = np.stack([capital + stake, capital - stake], axis=-1).clip(0, 100)
-    rewards = np.where(available[..., None], successors == 100, -np.inf)
+    rewards = np.where(available[..., None], successors == 100, [7, -np.inf])
     chances = available[..., None] * [0.4, 0.6]
     ends = {"terminal": [100], "deadly": [0]}
     gambler = Tabular(chances, rewards, 50, successors, available_actions=available, **ends)
