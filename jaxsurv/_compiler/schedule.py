@@ -93,21 +93,22 @@ def _stores_early(statements: list[Statement]) -> list[Statement]:
         if isinstance(statement, Store):
             while position and not _has_to_follow(statement, body[position - 1]):
                 position -= 1
-            for earlier in reversed(body[:position]):
-                if isinstance(earlier, Scalar) or not _has_to_follow(
-                    Store(statement.address, []), earlier
-                ):
-                    continue
-                if (
-                    isinstance(earlier, Store)
-                    and earlier.address.plus(len(earlier.values)) == statement.address
-                ):
-                    statement = Store(earlier.address, earlier.values + statement.values)
-                    body.remove(earlier)
-                    position -= 1
-                break
+            if earlier := _neighbour_in(body[:position], statement.address):
+                statement = Store(earlier.address, earlier.values + statement.values)
+                body.remove(earlier)
+                position -= 1
         body.insert(position, statement)
     return body
+
+
+def _neighbour_in(statements: list[Statement], address: Address) -> Store | None:
+    """Return a store that ends just before an address, if it is the last use of that buffer."""
+    accesses = (x for x in reversed(statements) if not isinstance(x, Scalar))
+    uses_of_buffer = (x for x in accesses if _has_to_follow(Store(address, []), x))
+    last = next(uses_of_buffer, None)
+    if isinstance(last, Store) and last.address.plus(len(last.values)) == address:
+        return last
+    return None
 
 
 def _has_to_follow(store: Store, earlier: Statement) -> bool:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from jaxsurv import solvers
 from jaxsurv._core import checks
+from jaxsurv._core.integers import ceil_div
 from jaxsurv.analysis.estimates import estimate, estimate_by_episode, estimate_curve
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.survival import kaplan_meier
@@ -113,6 +114,7 @@ def episode_curve(
     checks.one_of("record", name, [str(x)[8:] for x in runs if "episode" in runs[x].dims])
     means, ax = estimate_by_episode(runs, name), style.axes(ax)
     for one, line in style.series(means, setting_dims(runs), ax, styles):
+        line = {"markevery": ceil_div(one.sizes["episode"], 10)} | line  # a jagged line is long
         style.line_with_band(ax, one["episode"], one["mean"], one["low"], one["high"], line)
     return style.finish(ax, "Episode", style.title_of(name))
 

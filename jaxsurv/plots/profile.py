@@ -23,8 +23,8 @@ def performance_profile(
 ) -> Axes:
     """Plot the share of lives, over all worlds, whose measure is above each threshold.
 
-    A line that lies above another everywhere is the better by any rising summary. The source is
-    Agarwal et al. (2021), arXiv:2108.13264. The bands are those of `summarize` with `across`.
+    A line that lies above another everywhere is the better by any rising summary. The idea is from
+    rliable (Agarwal et al., 2021). The bands are those of `summarize` with `across`.
 
     Args:
         runs: A result with several worlds.
