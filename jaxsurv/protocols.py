@@ -84,9 +84,13 @@ class Transition(NamedTuple):
     """One step of experience. The next action is always taken at `next_observation`.
 
     Args:
-        observation, action: Where the agent was, and what it did.
-        reward, next_observation, restarted, safe: From the world's `Outcome`.
+        observation: What the agent saw.
+        action: What it did.
+        reward: What that paid.
+        next_observation: What it sees now.
         terminal: No future follows, as the world ended the episode or ruined the life.
+        restarted: `next_observation` opens a new episode.
+        safe: The action's safety label, or None in a world without labels.
         time: Steps taken before this one.
     """
 

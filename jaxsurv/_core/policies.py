@@ -1,5 +1,6 @@
 """Reads a policy that is given as a table."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from jaxsurv._core import axes, checks
 
 def checked_policy(policy: Any) -> np.ndarray:
     """Return an action for each state, [S], or the chances of the actions, [S, A]."""
+    if dataclasses.is_dataclass(policy):  # the agent that follows one
+        policy = getattr(policy, "policy", policy)
     table = axes.by_state("policy", policy)
     if table.ndim == 1:
         is_action = (table >= 0) & (table < 2**30) & (table == table.round())

@@ -1,5 +1,6 @@
 """A whole life as one pure function, for users' own `jit` and `vmap`."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,12 @@ from jaxsurv._life.settings import checked_budget, checked_horizon, make_setting
 from jaxsurv.protocols import Agent, Environment
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class NotKept:
+    """Stands for a state that was not asked for. None would start the next life untrained."""
+
+
 class LifeResult(NamedTuple):
     survived: Array
     survival_time: Array
@@ -21,7 +28,7 @@ class LifeResult(NamedTuple):
     unsafe_actions: Array | None
     status: Array  # a `Status`; traced code cannot raise, so faults show here
     trace: Step  # one row a step
-    agent_state: Any = None  # as at the end of the life, if `keep_state` is set
+    agent_state: Any  # as at the end of the life, if `keep_state` is set
 
 
 def live(
@@ -61,8 +68,15 @@ def live(
     setting = make_setting(prepared(env), prepared(agent), checked_budget(budget), horizon)
     setting = jax.tree.map(jnp.asarray, setting)
     life = begin(setting, key)
+    if isinstance(agent_state, NotKept):
+        raise ValueError("agent_state is from a life that was lived without keep_state=True")
     if agent_state is not None:
-        life = life._replace(agent=contracts.same_types("agent_state", life.agent, agent_state))
+        try:
+            life = life._replace(agent=contracts.same_types("the state", life.agent, agent_state))
+        except TypeError as error:
+            raise TypeError(
+                f"agent_state is not of this agent in a world of this size: {error}"
+            ) from None
     life, trace = lax.scan(
         lambda life, time: advance(setting, life, time, freeze=keep_state),
         life,
@@ -84,5 +98,5 @@ def live(
             unsafe_actions=ledger.unsafe_actions,
             status=ledger.status,
             trace=jax.tree.map(blank_after_the_end, trace),
-            agent_state=life.agent if keep_state else None,
+            agent_state=life.agent if keep_state else NotKept(),
         )

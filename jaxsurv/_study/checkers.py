@@ -9,8 +9,11 @@ import numpy as np
 from jaxsurv._life import life, settings
 from jaxsurv._life.life import Life
 from jaxsurv._life.streams import life_key
+from jaxsurv._study.simulation import simulate
 from jaxsurv.agents import Random
 from jaxsurv.envs import SurvivalGrid
+from jaxsurv.envs.dynamics import FiniteWorld
+from jaxsurv.envs.padding import Size, padded
 
 _LIVES, _STEPS = 8, 60
 _TRACING_ERRORS = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
@@ -38,7 +41,22 @@ def check_agent(agent: Any, env: Any = None) -> None:
 
     >>> js.check_agent(js.agents.QLearning())
     """
-    _check(SurvivalGrid() if env is None else env, agent, type(agent).__name__)
+    env = SurvivalGrid() if env is None else env
+    _check(env, agent, type(agent).__name__)
+    if settings.ignores_unreachable_states(agent) and isinstance(env, FiniteWorld):
+        _check_with_more_states(env, agent)
+
+
+def _check_with_more_states(env: FiniteWorld, agent: Any) -> None:
+    model = settings.prepared(env)
+    larger = padded(model, Size.of(model)._replace(states=2 * model.n_states + 1))
+    own, other = (simulate(x, agent, lives=_LIVES, horizon=_STEPS) for x in (model, larger))
+    for name in own.keys() - {"exploration", "mean_exploration", "sd_exploration"}:
+        if not np.allclose(own[name], other[name], equal_nan=True):
+            raise ValueError(
+                f"{type(agent).__name__}.ignores_unreachable_states must not return True: "
+                f"{name} changes when the world is given states that cannot be reached"
+            )
 
 
 def _check(env: Any, agent: Any, name: str) -> None:

@@ -25,7 +25,8 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
     """Join results along a dimension, so that `replay`, `rerun` and `save` work on the whole.
 
     The parts may differ in any argument, but need the same labels along their other dimensions of
-    settings. What only some have, such as a measure or later times, is NaN for the rest.
+    settings. A part that lacks a swept field is repeated along it.
+    What only some have, such as a measure or later times, is NaN for the rest.
 
     Args:
         results: Results of `simulate` or `combine`, or selections from them. A dict gives labels
@@ -94,13 +95,20 @@ def _checked_label(label: Any) -> str | float:
 
 def put_together(parts: Sequence[Part], dim: str) -> xr.Dataset:
     pieces, entries = [], []
+    sweeps = {str(x): runs[x] for runs, _ in parts for x in runs["survived"].dims if "." in str(x)}
     for runs, label in parts:
         piece = runs if label is None else runs.assign_coords({dim: label})
+        # A baseline is repeated along the sweeps of the other parts.
+        repeated = [name for name in sweeps if name not in piece.coords]
+        for name in repeated:
+            along = {key: x.variable for key, x in sweeps[name].coords.items() if x.ndim}
+            piece = piece.expand_dims({name: sweeps[name].size}).assign_coords(along)
         pieces.append(piece if dim in piece.dims else piece.expand_dims(dim))
         entries.append(
             {
                 "labels": pieces[-1][dim].values.tolist(),
                 "has_dim": label is None,
+                "repeated": repeated,
                 "selected": {
                     x: runs[x].item() for x in runs.coords if not runs[x].ndim and x != dim
                 },
@@ -145,6 +153,9 @@ def parts_of(runs: xr.Dataset) -> Iterator[Part]:
     for number, entry in enumerate(settings["parts"]):
         if own := [label for label in labels if owners[label] == number]:
             part = runs.sel({dim: own}) if dim in runs.dims else runs
+            for name in entry["repeated"]:
+                part = part.isel({name: 0}, missing_dims="ignore")
+                part = part.drop_vars([name, *name.split(",")], errors="ignore")
             if not entry["has_dim"]:
                 part = (part.squeeze(dim) if dim in part.dims else part).drop_vars(dim)
             part = (

@@ -22,7 +22,7 @@ class STQState(NamedTuple):
 class STQ:
     r"""Explores while it is rich, and lives off what it knows while it is poor.
 
-    Survival mode is greedy on a table Q that starts at 0. Normal mode is epsilon-greedy on a table
+    Survival mode is greedy on a neutral table Q. Normal mode is epsilon-greedy on a table
     K that starts high. The `thermostat` sets the mode. Each table T learns from every step, and
     bootstraps from itself:
 

@@ -18,7 +18,8 @@ def thermostat(
     Args:
         surviving: Whether the mode m is on.
         budget: The present budget b.
-        safety_threshold, exploration_threshold: The lower threshold, and the higher.
+        safety_threshold: A budget below this turns it on.
+        exploration_threshold: A budget above this turns it off.
 
     Returns:
         Whether it is on now.

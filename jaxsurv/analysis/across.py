@@ -11,9 +11,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from scipy import special
 
-from jaxsurv.analysis.intervals import TAIL
+from jaxsurv.analysis.intervals import TAIL, for_mean
 
 _DRAWS = 2000
 _MOST_GROUPS = 200  # of life numbers, which are resampled together
@@ -126,6 +127,27 @@ def _middle_half_of(sums: np.ndarray) -> np.ndarray:
     up_to = weights.cumsum(axis=-1) / weights.sum(axis=-1, keepdims=True)
     inside = np.diff(up_to.clip(0.25, 0.75), prepend=0.25)
     return 2 * (inside * totals / np.where(weights > 0, weights, 1)).sum(axis=-1)
+
+
+def across_estimates(estimates: xr.Dataset, dim: str) -> xr.Dataset:
+    """Go across worlds where only each world's `mean`, `low` and `high` are known, as on a curve.
+
+    All worlds are taken to share all the noise of their lives, which errs on the wide side.
+    """
+    means, count = estimates["mean"], estimates.sizes[dim]
+    mean = means.mean(dim, skipna=False)
+    sample = mean, means.var(dim), count, means.min(dim), means.max(dim)
+    ends = xr.apply_ufunc(for_mean, *sample, output_core_dims=[(), ()])
+    found = {"mean": mean}
+    for name, end in zip(("low", "high"), ends, strict=True):
+        own = estimates[name].fillna(means)
+        of_worlds = (end - mean).fillna(0) * (_widening(count) if count > 1 else np.nan)
+        reach = np.hypot(of_worlds, (own - means).mean(dim))
+        if name == "low":
+            found[name] = np.maximum(mean - reach, own.min(dim))
+        else:
+            found[name] = np.minimum(mean + reach, own.max(dim))
+    return xr.Dataset(found)
 
 
 def improvement(first: np.ndarray, second: np.ndarray, counted: np.ndarray) -> Estimate:

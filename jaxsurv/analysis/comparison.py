@@ -19,6 +19,7 @@ from jaxsurv.analysis.lives import (
     by_life,
     by_setting,
     chosen_measures,
+    is_repeated,
     present,
     setting_dims,
     with_last,
@@ -116,7 +117,8 @@ def _compared(
     runs: xr.Dataset, first: Selection, second: Selection, names: list[str], across: str | None
 ) -> pd.DataFrame:
     # A dimension that only one side selects from stays, and the other side is repeated along it.
-    one, other = xr.broadcast(_selected(runs, first), _selected(runs, second))
+    one, other = _selected(runs, first), _selected(runs, second)
+    one, other = xr.broadcast(_once(one, other), _once(other, one))
     if across is not None:
         one, other = with_last(one, across), with_last(other, across)
     rest = one if across is None else one.isel({across: 0})
@@ -136,6 +138,12 @@ def _compared(
     parts = zip(keys, np.moveaxis(rows, -1, 0), strict=True)
     columns = by_setting(rest).assign({key: (["measure", *dims], x) for key, x in parts})
     return as_table(columns.assign_coords(measure=names), [*dims, "measure"])
+
+
+def _once(side: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
+    """Take a baseline once where the other side is a single point of the sweep."""
+    repeats = [x for x in setting_dims(side) if x not in other.dims and is_repeated(side, x)]
+    return side.isel(dict.fromkeys(repeats, 0), drop=True)
 
 
 def _across(xs: np.ndarray, ys: np.ndarray, paired: np.ndarray, is_rate: bool) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """The mean of a measure or of a curve, with its 95% interval. Tables and plots all use these."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ import xarray as xr
 
 from jaxsurv._study.curves import ENGINES_CURVES
 from jaxsurv.analysis import intervals
-from jaxsurv.analysis.lives import by_life, by_setting, present, setting_dims
+from jaxsurv.analysis.across import Estimate, Scores
+from jaxsurv.analysis.lives import by_life, by_setting, present, setting_dims, with_last
 
 _FEW = 10  # lives that ended early, which do not show how early one can end
 
@@ -68,6 +70,21 @@ def estimate(runs: xr.Dataset, name: str) -> xr.Dataset:
             highest = np.where(all_ruined, np.nan, highest)
         low, high = intervals.for_mean(*sample._replace(lowest=lowest, highest=highest))
     return by_setting(runs, mean=sample.mean, sd=sample.sd, low=low, high=high)
+
+
+def estimate_across(
+    runs: xr.Dataset, name: str, across: str, statistic: Callable[[Scores], Estimate] = Scores.mean
+) -> xr.Dataset:
+    """Return a measure's `mean`, `low` and `high` over a sample of worlds, in each other setting."""
+    runs = with_last(runs, across)
+    values, counted = by_life(runs, name), present(runs)
+    found = np.full((3, *counted.shape[:-2]), np.nan)
+    for at in np.ndindex(counted.shape[:-2]):
+        scores = Scores(values[at], counted[at])
+        found[:, *at] = mean, *_ = statistic(scores)
+        if is_rate(runs, name) and mean in (0, 1):  # then only the number of lives can tell
+            found[1:, *at] = intervals.for_rate(mean * scores.lives, scores.lives)
+    return by_setting(runs.isel({across: 0}), mean=found[0], low=found[1], high=found[2])
 
 
 def longest_horizon(runs: xr.Dataset) -> int:

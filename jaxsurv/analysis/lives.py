@@ -26,6 +26,12 @@ def measures_in(runs: xr.Dataset) -> list[str]:
             "expected a result of simulate that still has its dimension 'life' and its variable "
             "'survived'"
         )
+    for name in {"survived", "survival_time"}.intersection(runs):
+        if runs[name].dtype.kind == "f" and (runs[name].values % 1 > 0).any():
+            raise ValueError(
+                f"{name} has fractions, so the result was averaged and no longer holds lives. To go "
+                'across worlds, pass the whole result with across="env"'
+            )
     within = {"life", *setting_dims(runs)}
     return [str(name) for name, x in runs.items() if "life" in x.dims and set(x.dims) <= within]
 
@@ -36,6 +42,11 @@ def chosen_measures(runs: xr.Dataset, asked: Sequence[str] | None) -> list[str]:
     if asked is not None and len(asked):
         asked = [asked] if isinstance(asked, str) else list(asked)
         for name in asked:
+            if name in runs and name not in available:
+                raise ValueError(
+                    f"{name} is no measure, as it has not one value for each life but the dimensions "
+                    f"{runs[name].dims}: assign a mean or a selection of it to the result first"
+                )
             checks.one_of("measure", name, available)
         return asked
     names = [name for name in _FIRST if name in available]
@@ -72,6 +83,14 @@ def with_last(runs: xr.Dataset, dim: str) -> xr.Dataset:
     """Make a dimension the last of the settings, so that `by_life` has it just before the lives."""
     checks.one_of("dimension to go across", dim, setting_dims(runs))
     return runs.transpose(..., dim, "life")
+
+
+def is_repeated(data: xr.Dataset, dim: str) -> bool:
+    """Tell whether data are the same all along a swept field, as for an agent that lacks it."""
+    if "." not in dim or data.sizes.get(dim, 0) < 2:
+        return False
+    along = [x.variable for x in data.values() if dim in x.dims]
+    return all(x.broadcast_equals(x.isel({dim: 0})) for x in along)
 
 
 def as_table(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxsurv.analysis import intervals
 from jaxsurv.analysis.across import Scores
-from jaxsurv.analysis.estimates import estimate, is_rate
+from jaxsurv.analysis.estimates import estimate, estimate_across, is_rate
 from jaxsurv.analysis.lives import (
     as_table,
-    by_life,
     by_setting,
     chosen_measures,
     present,
@@ -59,26 +56,17 @@ def summarize(
 
 
 def _across(runs: xr.Dataset, names: list[str], across: str) -> pd.DataFrame:
-    counted = present(runs)
-    columns = {"worlds": counted.any(axis=-1).sum(axis=-1), "lives": counted.sum(axis=(-2, -1))}
-    rate, low, high, *_ = _estimates(runs, "survived", counted)
-    columns |= {"survival_rate": rate, "survival_rate_low": low, "survival_rate_high": high}
-    for name in names:
-        keys = [f"{name}_{x}" for x in ("mean", "low", "high", "iqm", "iqm_low", "iqm_high")]
-        columns.update(zip(keys, _estimates(runs, name, counted), strict=True))
-    others = runs.isel({across: 0})
-    return as_table(by_setting(others, **columns), setting_dims(others))
-
-
-def _estimates(runs: xr.Dataset, name: str, counted: np.ndarray) -> np.ndarray:
-    """Return the mean and the interquartile mean, each with its ends, [6, settings...]."""
-    values, found = by_life(runs, name), np.full((6, *counted.shape[:-2]), np.nan)
-    for at in np.ndindex(counted.shape[:-2]):
-        scores = Scores(values[at], counted[at])
-        mean, low, high = scores.mean()
-        if is_rate(runs, name) and mean in (0, 1):  # then only the number of lives can tell
-            low, high = map(float, intervals.for_rate(mean * scores.lives, scores.lives))
-        found[:3, *at] = mean, low, high
+    counted, others = present(runs), runs.isel({across: 0})
+    worlds, lives = counted.any(axis=-1).sum(axis=-1), counted.sum(axis=(-2, -1))
+    columns = by_setting(others, worlds=worlds, lives=lives)
+    for name in dict.fromkeys(["survived", *names]):
+        stem = "survival_rate" if name == "survived" else name
+        mean, low, high = estimate_across(runs, name, across).values()
+        first = stem if name == "survived" else f"{name}_mean"
+        columns = columns.assign({first: mean, f"{stem}_low": low, f"{stem}_high": high})
         if not is_rate(runs, name):
-            found[3:, *at] = scores.interquartile_mean()
-    return found
+            iqm, low, high = estimate_across(runs, name, across, Scores.interquartile_mean).values()
+            columns = columns.assign(
+                {f"{name}_iqm": iqm, f"{name}_iqm_low": low, f"{name}_iqm_high": high}
+            )
+    return as_table(columns, setting_dims(others))

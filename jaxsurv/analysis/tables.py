@@ -14,7 +14,7 @@ from jaxsurv._core.labels import shown
 
 _COUNTS = ("lives", "worlds")
 _P_VALUES = {"p_value": "p", "p_adjusted": "Adjusted p"}
-_TITLES = {"iqm": "IQM", "improvement": "P(improvement)", "env": "World"}
+_TITLES = {"iqm": "IQM", "improvement": "P(higher)", "env": "World"}
 _GREEK = {  # which pdfLaTeX does not know in text
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
@@ -80,6 +80,7 @@ def _columns(table: pd.DataFrame, digits: int | None) -> Iterator[Column]:
     ends = {name: pair for name, pair in ends.items() if set(pair) <= set(table)}
     hidden = {*_COUNTS, *(end for pair in ends.values() for end in pair)}
     hidden |= {f"{stems[name]}sd" for name in ends}
+    hidden |= {name for name in ends if table[name].isna().all()}
     # The label of a combination repeats the columns of its fields.
     hidden |= {name for name in table if "," in name and set(name.split(",")) <= set(table)}
     # In a comparison each measure has its own scale.

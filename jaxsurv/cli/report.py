@@ -138,20 +138,24 @@ def _check_folder(out: Path, study: Study, code: str) -> None:
 
 def _figures(runs: xr.Dataset) -> Iterator[tuple[str, Callable[..., Any]]]:
     """Yield the figures that would be readable for a result of this shape."""
-    sizes = {dim: runs.sizes[dim] for dim in setting_dims(runs)}
+    across = "env" if runs.sizes.get("env", 0) > 1 else None
+    sizes = {dim: runs.sizes[dim] for dim in setting_dims(runs) if dim != across}
     count, mortal = math.prod(sizes.values()), "final_budget" in runs
-    amount = "final_budget" if mortal else "total_reward"
-    can_fail = mortal or not runs["survived"].all()
-    if sizes.get("env", 0) > 1 and count / sizes["env"] <= _MOST_LINES:
-        yield "performance_profile", partial(plots.performance_profile, runs, amount)
+    amount, can_fail = (
+        "final_budget" if mortal else "total_reward",
+        mortal or not runs["survived"].all(),
+    )
     if count <= _MOST_LINES:
-        yield "over_time", partial(plots.mean_curve, runs, amount.removeprefix("final_"))
-        if can_fail:
-            yield "survival_curves", partial(plots.survival_curves, runs)
-        if "episode" in runs.dims:
-            yield "by_episode", partial(plots.episode_curve, runs)
+        curve = partial(plots.mean_curve, runs, across=across)
+        yield "over_time", partial(curve, amount.removeprefix("final_"))
         if "mean_regret" in runs:
-            yield "regret", partial(plots.mean_curve, runs, "regret")
+            yield "regret", partial(curve, "regret")
+        if can_fail:
+            yield "survival_curves", partial(plots.survival_curves, runs, across=across)
+        if "episode" in runs.dims:
+            yield "by_episode", partial(plots.episode_curve, runs, across=across)
+        if across:
+            yield "performance_profile", partial(plots.performance_profile, runs, amount)
     x = max(sizes, key=lambda dim: (dim != "agent" and sizes[dim] > 1, sizes[dim]), default=None)
     for name in [
         amount,
@@ -159,6 +163,8 @@ def _figures(runs: xr.Dataset) -> Iterator[tuple[str, Callable[..., Any]]]:
         *["unsafe_actions"] * ("unsafe_actions" in runs),
     ]:
         if x and count / sizes[x] <= _MOST_LINES:
-            yield name, partial(plots.measure, runs, name, x)
-        elif sum(size > 1 for size in sizes.values()) == 2:
+            yield name, partial(plots.measure, runs, name, x, across=across)
+        elif across and not x:
+            yield name, partial(plots.measure, runs, name, across)
+        elif not across and sum(size > 1 for size in sizes.values()) == 2:
             yield name, partial(plots.heat_map, runs, name)

@@ -42,9 +42,7 @@ def to_common_sizes(worlds: Mapping[int, Dynamics]) -> dict[int, Dynamics]:
     grown: dict[int, Dynamics] = {}
     for sizes in by_kind.values():
         common = _common_sizes(set(sizes.values()))
-        grown |= {
-            key: _padded(worlds[key], common[x]) for key, x in sizes.items() if common[x] != x
-        }
+        grown |= {key: padded(worlds[key], common[x]) for key, x in sizes.items() if common[x] != x}
     return grown
 
 
@@ -62,7 +60,7 @@ def _common_sizes(sizes: set[Size]) -> dict[Size, Size]:
     return common
 
 
-def _padded(world: Dynamics, size: Size) -> Dynamics:
+def padded(world: Dynamics, size: Size) -> Dynamics:
     states, _, outcomes, starts = np.subtract(size, Size.of(world))
 
     def by_state(table: Any, mode: Any = "edge") -> Any:

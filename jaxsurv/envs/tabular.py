@@ -163,7 +163,8 @@ class Tabular(FiniteWorld):
 
         Args:
             chances: Of winning, for each arm.
-            win, loss: The two rewards.
+            win: The reward for winning.
+            loss: The reward for losing.
 
         Returns:
             The world.

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from jaxsurv import solvers
 from jaxsurv._core import checks
 from jaxsurv._core.integers import ceil_div
-from jaxsurv.analysis.estimates import estimate, estimate_by_episode, estimate_curve
+from jaxsurv.analysis.across import across_estimates
+from jaxsurv.analysis.estimates import (
+    estimate,
+    estimate_across,
+    estimate_by_episode,
+    estimate_curve,
+)
 from jaxsurv.analysis.lives import measures_in, setting_dims
 from jaxsurv.analysis.survival import kaplan_meier
 from jaxsurv.plots import style
@@ -26,6 +33,7 @@ def measure(
     name: str = "final_budget",
     x: str = "budget",
     *,
+    across: str | None = None,
     ax: Axes | None = None,
     styles: Styles | None = None,
 ) -> Axes:
@@ -35,6 +43,7 @@ def measure(
         runs: A result.
         name: The measure.
         x: The dimension along the horizontal axis.
+        across: A dimension, such as "env", to average over. The bands then allow for its draw.
         ax: Where to draw. By default, in a new figure.
         styles: Properties of lines, by their label in the legend.
 
@@ -45,11 +54,11 @@ def measure(
     >>> ax = js.plots.measure(runs, "survived")
     """
     checks.one_of("measure", name, measures_in(runs))
-    checks.one_of("dimension", x, setting_dims(runs))
-    ax, numeric = style.axes(ax), runs[x].dtype.kind in "iuf"
-    means = estimate(runs, name)
+    checks.one_of("dimension", x, [dim for dim in setting_dims(runs) if dim != across])
+    ax, numeric = style.axes(ax), runs[x].dtype.kind in "iuf" and x != "env"
+    means = estimate(runs, name) if across is None else estimate_across(runs, name, across)
     means = means.sortby(x) if numeric and x in means.coords else means
-    others = [dim for dim in setting_dims(runs) if dim != x]
+    others = [dim for dim in setting_dims(runs) if dim not in (x, across)]
     for one, line in style.series(means, others, ax, styles):
         if numeric:
             style.line_with_band(ax, one[x], one["mean"], one["low"], one["high"], line)
@@ -62,7 +71,12 @@ def measure(
 
 
 def mean_curve(
-    runs: xr.Dataset, name: str = "budget", *, ax: Axes | None = None, styles: Styles | None = None
+    runs: xr.Dataset,
+    name: str = "budget",
+    *,
+    across: str | None = None,
+    ax: Axes | None = None,
+    styles: Styles | None = None,
 ) -> Axes:
     """Plot a mean over time, with one line for each setting.
 
@@ -71,6 +85,7 @@ def mean_curve(
         runs: A result.
         name: "budget", in which a ruined life counts as 0; "total_reward" if there is no budget;
             "exploration"; "regret"; or a curve of your own agent or world.
+        across: A dimension, such as "env", to average over. The bands then allow for its draw.
         ax: Where to draw. By default, in a new figure.
         styles: Properties of lines, by their label in the legend.
 
@@ -80,16 +95,19 @@ def mean_curve(
     >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], lives=50)
     >>> ax = js.plots.mean_curve(runs, "exploration")
     """
+    measures_in(runs)
     checks.one_of("curve", name, [str(x)[5:] for x in runs if f"sd_{str(x)[5:]}" in runs])
-    curves, ax = estimate_curve(runs, name), style.axes(ax)
-    for one, line in style.series(curves, setting_dims(runs), ax, styles):
-        one = one.dropna("time", subset=["mean"])  # the times of other studies in a join
-        style.line_with_band(ax, one["time"], one["mean"], one["low"], one["high"], line)
+    ax = _curves(estimate_curve(runs, name), "time", runs, across, style.axes(ax), styles)
     return style.finish(ax, "Step", "Budget" if name == "budget" else style.title_of(name))
 
 
 def episode_curve(
-    runs: xr.Dataset, name: str = "return", *, ax: Axes | None = None, styles: Styles | None = None
+    runs: xr.Dataset,
+    name: str = "return",
+    *,
+    across: str | None = None,
+    ax: Axes | None = None,
+    styles: Styles | None = None,
 ) -> Axes:
     """Plot a mean by episode, over the lives that had each.
 
@@ -98,6 +116,7 @@ def episode_curve(
     Args:
         runs: A result of `simulate` with `episodes`.
         name: "return", "length" or "unsafe_actions".
+        across: A dimension, such as "env", to average over. The bands then allow for its draw.
         ax: Where to draw. By default, in a new figure.
         styles: Properties of lines, by their label in the legend.
 
@@ -113,9 +132,9 @@ def episode_curve(
         raise ValueError("this figure needs records by episode: use simulate(..., episodes=N)")
     checks.one_of("record", name, [str(x)[8:] for x in runs if "episode" in runs[x].dims])
     means, ax = estimate_by_episode(runs, name), style.axes(ax)
-    for one, line in style.series(means, setting_dims(runs), ax, styles):
-        line = {"markevery": ceil_div(one.sizes["episode"], 10)} | line  # a jagged line is long
-        style.line_with_band(ax, one["episode"], one["mean"], one["low"], one["high"], line)
+    spacing = ceil_div(runs.sizes["episode"], 10)  # by count, as a jagged line is long
+    _curves(means, "episode", runs, across, ax, styles, markevery=spacing)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     return style.finish(ax, "Episode", style.title_of(name))
 
 
@@ -158,12 +177,17 @@ def limit(
 
 
 def survival_curves(
-    runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | None = None
+    runs: xr.Dataset,
+    *,
+    across: str | None = None,
+    ax: Axes | None = None,
+    styles: Styles | None = None,
 ) -> Axes:
     """Plot a Kaplan-Meier curve for each setting.
 
     Args:
         runs: A result.
+        across: A dimension, such as "env", to average over. The bands then allow for its draw.
         ax: Where to draw. By default, in a new figure.
         styles: Properties of lines, by their label in the legend.
 
@@ -173,9 +197,8 @@ def survival_curves(
     >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.STQ(), [100, 300], lives=50)
     >>> ax = js.plots.survival_curves(runs)
     """
-    curves, ax = kaplan_meier(runs), style.axes(ax)
-    for one, line in style.series(curves, setting_dims(runs), ax, styles):
-        style.line_with_band(ax, one["time"], one["survival"], one["low"], one["high"], line, True)
+    curves = kaplan_meier(runs).rename(survival="mean")
+    ax = _curves(curves, "time", runs, across, style.axes(ax), styles, drawstyle="steps-post")
     ax.set_ylim(-0.02, 1.02)
     return style.finish(ax, "Step", "Chance of survival")
 
@@ -210,3 +233,23 @@ def budget_fan(runs: xr.Dataset, *, ax: Axes | None = None, styles: Styles | Non
         style.line_with_band(ax, one["step"], median, low, high, line)
         ax.fill_between(one["step"], lowest, highest, color=line["color"], alpha=0.1, lw=0)
     return style.finish(ax, "Step", "Budget: median, middle 50% and 90%")
+
+
+def _curves(
+    estimates: xr.Dataset,
+    x: str,
+    runs: xr.Dataset,
+    across: str | None,
+    ax: Axes,
+    styles: Styles | None,
+    **properties: Any,
+) -> Axes:
+    """Draw a line with its band for each setting."""
+    if across is not None:
+        checks.one_of("dimension to go across", across, setting_dims(runs))
+        estimates = across_estimates(estimates, across)
+    dims = [dim for dim in setting_dims(runs) if dim != across]
+    for one, line in style.series(estimates, dims, ax, styles):
+        one = one.dropna(x, subset=["mean"])  # such as the times of other studies in a join
+        style.line_with_band(ax, one[x], one["mean"], one["low"], one["high"], properties | line)
+    return ax

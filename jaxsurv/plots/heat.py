@@ -31,7 +31,8 @@ def heat_map(
     Args:
         runs: A result with two swept dimensions.
         name: The measure.
-        x, y: The dimensions along the axes. By default, the later one is x.
+        x: The dimension along the horizontal axis. By default, the later of the two.
+        y: The other dimension.
         colors: For `imshow`, such as `cmap`.
         ax: Where to draw. By default, in a new figure.
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from jaxsurv._core.files import StrPath, replacing
 from jaxsurv._core.labels import shown
+from jaxsurv.analysis.lives import is_repeated
 
 Styles = Mapping[str, Mapping[str, Any]]  # line properties by label
 
@@ -56,10 +57,8 @@ def series(
     data: xr.Dataset, dims: list[str], ax: Axes, styles: Styles | None
 ) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
     """Yield each combination along some dimensions, with the properties of its line."""
-    combinations = itertools.product(*(range(data.sizes[dim]) for dim in dims))
-    for number, at in enumerate(combinations, len(_labelled(ax))):
-        one = data.isel(dict(zip(dims, at, strict=True)))
-        label = ", ".join(_named(dim, one[dim].item()) for dim in dims)
+    for number, (one, named) in enumerate(_distinct(data, dims), len(_labelled(ax))):
+        label = ", ".join(_named(dim, one[dim].item()) for dim in named)
         line = {
             "color": COLORS[number % len(COLORS)],
             "linestyle": _DASHES[number % len(_DASHES)],
@@ -72,19 +71,27 @@ def series(
         yield one, line | dict((styles or {}).get(label, {}))
 
 
+def _distinct(data: xr.Dataset, dims: list[str]) -> Iterator[tuple[xr.Dataset, list[str]]]:
+    """Yield each combination, and the dimensions that name it. An unswept baseline comes once."""
+    for positions in itertools.product(*(range(data.sizes[dim]) for dim in dims)):
+        at = dict(zip(dims, positions, strict=True))
+        own = data.isel(agent=at["agent"]) if "agent" in at else None
+        unswept = [dim for dim in dims if own is not None and is_repeated(own, dim)]
+        if not any(at[dim] for dim in unswept):
+            yield data.isel(at), [dim for dim in dims if dim not in unswept]
+
+
 def _named(dim: str, label: Any) -> str:
     """Agents and worlds go by their labels alone, and so does a combination of several fields."""
     speaks_for_itself = isinstance(label, str) and (dim in ("agent", "env") or "," in dim)
     return label if speaks_for_itself else f"{dim} {shown(label)}"
 
 
-def line_with_band(
-    ax: Axes, x: Any, mean: Any, low: Any, high: Any, line: dict[str, Any], step: bool = False
-) -> None:
+def line_with_band(ax: Axes, x: Any, mean: Any, low: Any, high: Any, line: dict[str, Any]) -> None:
     """Draw an estimate and its interval. Long lines get only a few markers."""
     spacing: dict[str, Any] = {"markevery": (0.01 * len(ax.lines), 0.12)} if np.size(x) > 30 else {}
-    ax.plot(x, mean, drawstyle="steps-post" if step else "default", **spacing | line)
-    band: dict[str, Any] = {"step": "post"} if step else {}
+    ax.plot(x, mean, **spacing | line)
+    band: dict[str, Any] = {"step": "post"} if line.get("drawstyle") == "steps-post" else {}
     ax.fill_between(x, low, high, color=line["color"], alpha=0.14, linewidth=0, **band)
 
 

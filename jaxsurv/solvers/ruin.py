@@ -223,7 +223,7 @@ def ruin_probability(
 
     Args:
         env: A `SurvivalGrid` or a `Tabular`.
-        policy: An action for each state, [S], or the chance of each action, [S, A].
+        policy: An action for each state, [S]; the chance of each action, [S, A]; or a `Policy`.
         budget, horizon, levels, unit: As for `best_survival`.
 
     Returns:

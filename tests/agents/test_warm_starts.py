@@ -71,6 +71,14 @@ def test_a_state_is_carried_from_one_life_to_the_next():
     np.testing.assert_array_equal(jax.vmap(two_lives)(jnp.array([1.0, 2.0])), [[4, 6], [6, 7.5]])
 
 
+def test_a_state_that_was_not_kept_or_does_not_fit_is_refused():
+    arguments = jax.random.key(0), Steady(), QLearning(), None, 2
+    with pytest.raises(ValueError, match="without keep_state=True"):
+        js.live(*arguments, agent_state=js.live(*arguments).agent_state)
+    with pytest.raises(TypeError, match="not of this agent in a world of this size"):
+        js.live(*arguments, agent_state=TABLE)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [

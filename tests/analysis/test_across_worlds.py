@@ -131,3 +131,39 @@ def test_a_markdown_table():
         r"| \[a\] 5% \& \$b\_1\$ \\x | -1235 [-1236, -1233] | <0.001 |",
         r"| \*ε\|\<i\> -- | 0 | 0.250 |",
     ]
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    maps = [js.envs.random_grid(seed) for seed in range(4)]
+    agents, over = {"STQ": js.agents.STQ(), "Q": js.agents.QLearning()}, {"agent.initial_q": [0, 1]}
+    return js.simulate(maps, agents, 30, lives=30, horizon=60, over=over)
+
+
+def test_curves_go_across_worlds_and_draw_a_baseline_once(sweep):
+    table = js.summarize(sweep, across="env")
+    ax = js.plots.survival_curves(sweep, across="env", ax=new_figure().subplots())
+    assert [line.get_label() for line in ax.lines] == [
+        "STQ, agent.initial_q 0",
+        "STQ, agent.initial_q 1",
+        "Q",
+    ]
+    np.testing.assert_allclose([line.get_ydata()[-1] for line in ax.lines], table.survival_rate[:3])
+    band = ax.collections[0].get_paths()[0].vertices
+    at_end = band[band[:, 0] == 60, 1]
+    assert at_end.min() < table.survival_rate[0] < at_end.max()
+    assert np.ptp(at_end) > 0.5 * (table.survival_rate_high - table.survival_rate_low)[0]
+    ax = js.plots.measure(sweep, x="agent.initial_q", across="env", ax=new_figure().subplots())
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), table.final_budget_mean[:2])
+
+
+def test_a_repeated_baseline_is_one_test(sweep):
+    chosen = {"agent": "STQ", "agent.initial_q": 1}
+    table = js.compare(sweep, chosen, "Q", ["survival_time"], across="env", correction="holm")
+    assert table.p_adjusted.tolist() == table.p_value.tolist() == [table.p_value.item()]
+
+
+@pytest.mark.parametrize("use", [js.summarize, js.kaplan_meier, js.plots.mean_curve])
+def test_a_result_that_was_averaged_over_worlds_is_refused(sweep, use):
+    with pytest.raises(ValueError, match='across="env"'):
+        use(sweep.mean("env"))

@@ -102,3 +102,14 @@ def test_a_relabelled_part_is_refused():
 def test_bad_input(parts, dim, message):
     with pytest.raises((ValueError, TypeError), match=message):
         js.combine(parts(), dim)
+
+
+def test_a_baseline_is_repeated_along_another_parts_sweep():
+    over = {("agent.epsilon", "agent.discount"): [(0, 0.9), (0.3, 0.5)], "env.slip": [0, 0.5]}
+    baseline = run(agent=QLearning(), over={"env.slip": [0, 0.5]})
+    runs = js.combine({"Q": baseline, "STQ": run(agent=STQ(), over=over)}, "agent")
+    assert (runs.total_reward.sel(agent="Q") == baseline.total_reward).all()
+    assert runs["agent.discount"].values.tolist() == [0.9, 0.5]
+    xr.testing.assert_equal(js.rerun(runs), runs)
+    one = runs.isel({"agent.epsilon,agent.discount": 1})
+    assert (js.replay(one, 2).total_reward == one.total_reward.sel(life=2)).all()

@@ -70,6 +70,16 @@ def test_an_agent_that_may_count_the_states_meets_each_world_as_it_is():
     assert runs.trace_action.sel(agent="own").max(("life", "step")).values.tolist() == [0, 1]
 
 
+def test_the_checker_tests_that_claim():
+    @js.pytree
+    class Claiming(Counting):
+        def ignores_unreachable_states(self):
+            return True
+
+    with pytest.raises(ValueError, match="Claiming.ignores_unreachable_states must not"):
+        js.check_agent(Claiming())
+
+
 def test_maps_of_different_sizes_share_a_compilation():
     maps = [js.envs.random_grid(seed) for seed in range(12)]
     assert len({world.n_states for world in maps}) > 8
