@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurv._core import checks
+from jaxsurv._core import axes, checks
 from jaxsurv.envs.graph import reachable
-from jaxsurv.envs.tabular import Tabular, marked_states
+from jaxsurv.envs.tabular import Tabular
+from jaxsurv.envs.tabular_input import marked_states
 
 
 def from_gymnasium(
@@ -74,11 +75,12 @@ def from_gymnasium(
     if (unlisted & going_on).any():
         raise ValueError(f"P has no outcomes for state {np.argmax(unlisted & going_on)}")
 
-    # Gymnasium marks outcomes, and we mark states. An outcome that its state cannot stand for gets
-    # a state of its own.
+    # Gymnasium marks outcomes, and we mark states. An outcome whose state is of another kind gets a
+    # state of its own.
     taken, masks = going_on.copy(), []
     for marked in (ends & ~fatal, fatal):
-        counted = marked & ~nowhere & (going_on[:, None, None] | (deadly is None))
+        # Outcomes that cannot be reached must not claim a state that is to be deadly.
+        counted = marked & ~nowhere & (going_on[:, None, None] | ~fatal.any())
         own = np.isin(np.arange(len(taken)), successors[counted]) & ~taken
         homeless = marked & (nowhere | ~own[successors])
         taken |= own
@@ -93,6 +95,8 @@ def from_gymnasium(
     fields |= {"terminal_rewards": "ignored"}  # Gymnasium never steps on from those states
     fields |= {"terminal": grown(unlisted) | grown(masks[0]), "restart": restart}
     fields |= {"deadly": None if deadly is None else grown(masks[1])}
+    if np.ndim(variance := fields.get("reward_variance", 0)):
+        fields["reward_variance"] = grown(axes.by_state("reward_variance", variance))
     start = grown(np.asarray(start)) if np.ndim(start) else start
     return Tabular(grown(chances), grown(rewards), start, grown(successors), **fields)
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurv._core import axes, checks
+from jaxsurv._core import checks
 from jaxsurv._core.pytrees import assign, pytree, static
 from jaxsurv.envs import matrices
+from jaxsurv.envs import tabular_input as read
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld, arrays_for
 
 
@@ -55,67 +56,75 @@ class Tabular(FiniteWorld):
     available_actions: Any = None
 
     def __post_init__(self) -> None:
-        chances, successors = _outcomes(self.transitions, self.successors)
-        terminal = marked_states("terminal", self.terminal, len(chances))
-        deadly = marked_states("deadly", self.deadly, len(chances))
-        if terminal is None and self.restart:
+        # The fields keep what was given, so that one of them can be swept or replaced.
+        chances, successors = read.outcomes(self.transitions, self.successors)
+        states, pairs = len(chances), chances.shape[:2]
+        assign(
+            self,
+            terminal=read.marked_states("terminal", self.terminal, states),
+            deadly=read.marked_states("deadly", self.deadly, states),
+            available_actions=read.available_actions(self.available_actions, pairs),
+            reward_variance=read.variance(self.reward_variance, pairs),
+            slip=checks.probability("slip", self.slip),
+        )
+        ends = np.zeros(states, bool) if self._ends is None else self._ends
+        available = (
+            np.ones(pairs, bool) if self.available_actions is None else self.available_actions
+        )
+        stuck = ~available.any(axis=1) & ~ends
+        if stuck.any():
+            raise ValueError(
+                f"available_actions leaves state {stuck.argmax()} none, and it is not terminal"
+            )
+        if self.slip and self.available_actions is not None:
+            raise ValueError("slip must be 0 with available_actions: put it in transitions")
+        if self.restart and self.terminal is None:
             raise ValueError("restart needs terminal states to restart from")
-        if deadly is not None:
-            terminal = deadly if terminal is None else terminal | deadly
-        available = _available(self.available_actions, chances.shape[:2])
-        unread = np.zeros(chances.shape[:2], bool) if available is None else ~available
-        if terminal is not None and self.terminal_rewards == "paid":
-            unread[terminal] = False
-        rewards = _rewards(self.rewards, np.broadcast_to(successors, chances.shape), unread)
-        variance = axes.by_state("reward_variance", self.reward_variance)
-        checks.shape("reward_variance", variance, (), chances.shape[:2])
-        checks.require("reward_variance", variance, variance >= 0, "must be at least 0")
+
+        rewards = read.rewards_for(
+            self.rewards, np.broadcast_to(successors, chances.shape), available
+        )
+        chances, successors, rewards = read.sparse_form(
+            chances, successors, rewards, available, ends
+        )
+        assign(self, transitions=chances, successors=successors, rewards=rewards)
+        assign(self, start=read.start_of(self.start, states, ends))
+        self._check_terminal_rewards()
+
+    @property
+    def _ends(self) -> Any:
+        """Which states are terminal or deadly, if any can be."""
+        if self.terminal is None or self.deadly is None:
+            return self.deadly if self.terminal is None else self.terminal
+        return self.terminal | self.deadly
+
+    def _range_of_terminal_rewards(self) -> tuple[Any, Any]:
+        """Return the lowest and the highest reward in each state that ends a life, else 0."""
+        counts = (self.transitions > 0) | ~self.transitions.any(axis=-1, keepdims=True)
+        if (available := self.available_actions) is not None:
+            counts &= (available | ~available.any(axis=1, keepdims=True))[..., None]
+        lowest = self.rewards.min((1, 2), where=counts, initial=np.inf)
+        highest = self.rewards.max((1, 2), where=counts, initial=-np.inf)
+        return lowest * self._ends, highest * self._ends
+
+    def _check_terminal_rewards(self) -> None:
         if self.terminal_rewards is not None:
             checks.one_of("terminal_rewards", self.terminal_rewards, ("paid", "ignored"))
-
-        if available is not None:
-            if self.slip:
-                raise ValueError("slip must be 0 with available_actions: put it in transitions")
-            at = np.arange(len(chances))[:, None], _stand_ins(available, terminal)
-            successors = np.broadcast_to(successors, chances.shape)[at]
-            chances, rewards = chances[at], rewards[at]
-            variance = variance[at] if variance.ndim else variance
-            available |= ~available.any(axis=1, keepdims=True)  # a terminal state needs a value too
-        if terminal is not None:  # never left, so their rows may be empty
-            chances[..., 0] += terminal[:, None] & ~chances.any(axis=-1)
-        for state, action in np.argwhere(~chances.any(axis=-1))[:1].tolist():
-            raise ValueError(
-                f"transitions[{state}, {action}] must sum to 1, got 0. If the state lacks that "
-                "action, say so in available_actions"
+        if self._ends is None or self.terminal_rewards == "ignored":
+            return
+        lowest, highest = self._range_of_terminal_rewards()
+        if self.terminal_rewards == "paid":
+            return checks.require(
+                "rewards", highest, lowest == highest, "must be one number to be paid"
             )
-        chances = checks.distributions("transitions", chances)
-        order = _least_likely_first(chances)
-        outcomes = np.broadcast_arrays(chances, successors, np.atleast_3d(rewards))
-        chances, successors, rewards = (np.take_along_axis(x, order, -1) for x in outcomes)
-        if terminal is not None:
-            rewards = rewards + self._paid_on_arrival(terminal, chances, rewards)[successors]
-            rewards[terminal] = 0
-        assign(self, transitions=chances, successors=successors, rewards=rewards)
-        assign(self, start=_start(self.start, len(chances), terminal), terminal=terminal)
-        assign(self, reward_variance=variance, slip=checks.probability("slip", self.slip))
-        assign(self, terminal_rewards=None, deadly=deadly, available_actions=available)
-
-    def _paid_on_arrival(
-        self, terminal: np.ndarray, chances: np.ndarray, rewards: np.ndarray
-    ) -> np.ndarray:
-        """Return what each state pays for arriving in it, [S]."""
-        if self.terminal_rewards == "ignored":
-            return np.zeros(len(terminal))
-        lowest = np.where(terminal, rewards.min((1, 2), where=chances > 0, initial=np.inf), 0)
-        highest = np.where(terminal, rewards.max((1, 2), where=chances > 0, initial=-np.inf), 0)
-        if self.terminal_rewards is None and (lowest.any() or highest.any()):
+        has_rewards = (lowest != 0) | (highest != 0)
+        if self.available_actions is not None:  # with no action, only a reward of the state counts
+            has_rewards &= self.available_actions.any(axis=1) | (lowest == highest)
+        if has_rewards.any():
             raise ValueError(
-                f"terminal state {np.flatnonzero(abs(lowest) + abs(highest))[0]} has rewards, but "
-                'no action is taken there. Pass terminal_rewards="paid" to pay them on arrival, '
-                'or "ignored" to drop them'
+                f"terminal state {has_rewards.argmax()} has rewards, but no action is taken there. "
+                'Pass terminal_rewards="paid" to pay them on arrival, or "ignored" to drop them'
             )
-        checks.require("rewards", highest, lowest == highest, "must be one number to be paid")
-        return highest
 
     @classmethod
     def by_action(cls, transitions: Any, rewards: Any, **fields: Any) -> "Tabular":
@@ -193,128 +202,37 @@ class Tabular(FiniteWorld):
         if np.ndim(self.start):
             starts = self.start.argsort(stable=True).astype(np.int32)
             start_chances = self.start[starts]
+        chances, successors, rewards = self.transitions, self.successors, self.rewards
+        variance, available = self.reward_variance, self.available_actions
+        if self._ends is not None:
+            if self.terminal_rewards == "paid":
+                rewards = rewards + self._range_of_terminal_rewards()[1][successors]
+            rewards = xp.where(self._ends[:, None, None], 0, rewards)
+        if available is not None:
+            # A missing action repeats one that exists, so that it changes no maximum.
+            stand_ins = xp.where(available, np.arange(self.n_actions), available.argmax(1)[:, None])
+            at = np.arange(self.n_states)[:, None], stand_ins
+            chances, successors, rewards = chances[at], successors[at], rewards[at]
+            variance = variance[at] if variance.ndim else variance
+            available = available | ~available.any(axis=1, keepdims=True)  # as in a terminal state
+        is_last = np.arange(chances.shape[-1]) == chances.shape[-1] - 1
+        chances = xp.where(is_last & ~chances.any(axis=-1, keepdims=True), 1, chances)
         return Dynamics(
-            successors=self.successors,
-            probabilities=xp.asarray(self.transitions, xp.float32),
-            cumulative=_cumulative(self.transitions),
-            rewards=xp.asarray(self.rewards, xp.float32),
-            noise=xp.asarray(self.reward_variance**0.5, xp.float32),
+            successors=successors,
+            probabilities=xp.asarray(chances, xp.float32),
+            cumulative=_cumulative(chances),
+            rewards=xp.asarray(rewards, xp.float32),
+            noise=xp.asarray(variance**0.5, xp.float32),
             slip=xp.asarray(self.slip, xp.float32),
             starts=xp.asarray(starts, xp.int32),
             start_cumulative=_cumulative(start_chances),
-            terminal=self.terminal,
+            terminal=self._ends,
             restart=self.restart,
             deadly=self.deadly,
-            available_actions=self.available_actions,
+            available_actions=available,
         )
-
-
-def _outcomes(transitions: Any, successors: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the chances of outcomes, and the states that they lead to."""
-    if matrices.has_sparse(transitions):
-        if successors is not None:
-            raise ValueError("successors cannot go with sparse transitions, which have their own")
-        chances, successors = matrices.outcomes_of(matrices.as_matrices("transitions", transitions))
-        return checks.array("transitions", chances), successors
-    chances, dense = axes.by_state("transitions", transitions), successors is None
-    if chances.ndim != 3 or not chances.size or (dense and len(chances) != chances.shape[2]):
-        by_action = chances.ndim == 3 and chances.shape[1] == chances.shape[2]
-        raise ValueError(
-            "transitions must have the shape [S, A, S], or [S, A, K] along with successors, "
-            f"got {list(chances.shape)}"
-            + (". For one matrix for each action, use Tabular.by_action" if by_action else "")
-        )
-    if dense:
-        return chances, np.arange(len(chances), dtype=np.int32)
-    successors = axes.by_state("successors", successors)
-    checks.shape("successors", successors, chances.shape)
-    padding = (successors == -1) & (chances == 0)
-    return chances, _states("successors", np.where(padding, 0, successors), len(chances))
-
-
-def _rewards(rewards: Any, successors: np.ndarray, unread: np.ndarray) -> np.ndarray:
-    """Return the rewards, [S, A] or [S, A, K]. Those of `unread` actions may hold anything."""
-    shape = successors.shape
-    if hasattr(rewards, "tocsr"):
-        rewards = rewards.toarray()
-    elif matrices.has_sparse(rewards):
-        rewards = matrices.entries_at(
-            "rewards", matrices.as_matrices("rewards", rewards), successors
-        )
-    values = axes.by_state("rewards", rewards, finite=False)
-    checks.shape("rewards", values, shape[:1], shape[:2], shape)
-    if values.ndim == 1:
-        values = values[:, None].repeat(shape[1], axis=1)
-    else:
-        values[unread] = 0
-    return checks.array("rewards", values)
-
-
-def _available(table: Any, shape: tuple[int, ...]) -> np.ndarray | None:
-    if table is None:
-        return None
-    values = axes.by_state("available_actions", table)
-    checks.shape("available_actions", values, shape)
-    checks.require("available_actions", values, np.isin(values, (0, 1)), "must be true or false")
-    return values == 1
-
-
-def _stand_ins(available: np.ndarray, terminal: np.ndarray | None) -> np.ndarray:
-    """Return for each action itself or, if it is missing, one that exists: no maximum changes."""
-    stuck = ~available.any(axis=1) & (True if terminal is None else ~terminal)
-    if stuck.any():
-        raise ValueError(
-            f"available_actions leaves state {stuck.argmax()} none, and it is not terminal"
-        )
-    return np.where(available, np.arange(available.shape[1]), available.argmax(axis=1)[:, None])
 
 
 def _cumulative(chances: Any) -> Any:
     totals = chances.cumsum(axis=-1)
     return (totals / totals[..., -1:]).astype(np.float32)
-
-
-def _least_likely_first(chances: np.ndarray) -> np.ndarray:
-    """Return which outcomes to keep of each row: as many as the fullest row has."""
-    width = np.count_nonzero(chances, axis=-1).max()
-    return chances.argsort(axis=-1, stable=True)[..., -width:]
-
-
-def _states(name: str, values: Any, count: int) -> np.ndarray:
-    states = checks.array(name, values)
-    valid = (states >= 0) & (states < count) & (states == states.round())
-    checks.require(name, states, valid, f"must be a state from 0 to {count - 1}")
-    return states.astype(np.int32)
-
-
-def marked_states(name: str, marked: Any, count: int) -> np.ndarray | None:
-    """Turn the numbers of some states, or a boolean for each, into booleans."""
-    if marked is None:
-        return None
-    if isinstance(marked, tuple) and [type(part) for part in marked] == [np.ndarray]:
-        marked = marked[0]  # as from np.nonzero
-    given = np.asarray(sorted(marked) if isinstance(marked, set | frozenset) else marked)
-    if given.dtype == bool:
-        checks.shape(name, given, (count,))
-        return given.copy()
-    if given.ndim > 1 and given.size > len(given):
-        raise ValueError(
-            f"{name} must be a list of state numbers, got the shape {list(given.shape)}: "
-            "turn coordinates into numbers first"
-        )
-    states = _states(name, given, count)
-    if len(np.unique(states)) < states.size:
-        raise ValueError(f"{name} lists a state twice; a mask must be of booleans, not of 0 and 1")
-    return np.isin(np.arange(count), states)
-
-
-def _start(start: Any, count: int, terminal: np.ndarray | None) -> Any:
-    if np.ndim(start):
-        start = checks.array("start", start)
-        checks.shape("start", start, (count,))
-        start = checks.distributions("start", start)
-    else:
-        start = checks.integer("start", start, 0, count - 1)
-    if terminal is not None and terminal[start > 0 if np.ndim(start) else start].any():
-        raise ValueError("start must not be a terminal state, or a deadly one")
-    return start

@@ -1,6 +1,7 @@
 """MDPs in the forms that people have them, against their published values."""
 
 import gymnasium
+import jax
 import numpy as np
 import pytest
 from scipy import sparse
@@ -90,6 +91,24 @@ def test_agents_keep_to_the_actions_that_a_state_has(backend):
     np.testing.assert_allclose(runs.table_q.sel(agent="Q", life=0), expected, atol=1e-3)
     with pytest.raises(ValueError, match="Fixed.act returned an action that the state lacks"):
         js.simulate(world, Fixed(1), backend=backend)
+
+
+def test_endings_and_available_actions_can_be_swept():
+    chain = Tabular(
+        np.eye(4)[[1, 2, 3, 3], None], [1, 2, 4, 8], deadly=[1], terminal_rewards="paid"
+    )
+    runs = js.simulate(chain, Fixed(), lives=1, over={"env.deadly": [[1], [2]]})
+    assert not runs.survived.any()
+    assert runs.total_reward.values.ravel().tolist() == [1 + 2, 1 + 2 + 4]
+    arms = Tabular([[[1], [1], [np.nan]]], [[1, 5, 9]], available_actions=[[1, 0, 0]])
+    over = {"env.available_actions": [[[1, 0, 0]], [[0, 1, 0]]]}
+    runs = js.simulate(arms, js.agents.Random(), lives=1, horizon=2, over=over)
+    assert runs.total_reward.values.ravel().tolist() == [2, 10]
+    with pytest.raises(ValueError, match=r"transitions\[0, 2\] must sum to 1"):
+        js.simulate(arms, Fixed(), over={"env.available_actions": [[[0, 0, 1]]]})
+    for world in (chain, arms):
+        traced = jax.jit(Tabular.prepare)(world)
+        assert jax.tree.all(jax.tree.map(np.array_equal, traced, world.prepare()))
 
 
 def test_the_frozen_lake():
