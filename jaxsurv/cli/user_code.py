@@ -16,6 +16,8 @@ from jaxsurv._core.pytrees import CLASSES
 
 Builders = dict[str, Callable[..., Any]]
 
+_own_modules: dict[str, list[str]] = {}  # that each import has brought in from its folder
+
 
 def imported(source: StrPath | ModuleType) -> ModuleType:
     """Import a file or a module's name. A file may import its neighbours, as a script may."""
@@ -37,9 +39,34 @@ def imported(source: StrPath | ModuleType) -> ModuleType:
             f"cannot import {source}: the name {name!r} is taken by {found}. Rename it"
         )
     try:
-        return importlib.import_module(name)
+        return _imported_afresh(name, folder)
     except Exception as error:  # with its traceback, which a fault in the user's code needs
         raise ImportError(f"importing {source} failed") from error
+
+
+def _imported_afresh(name: str, folder: Path) -> ModuleType:
+    """Run a module of the user's as it is now, along with the neighbours that it imports."""
+    for old in _own_modules.pop(name, [name] if _is_in(folder, sys.modules.get(name)) else []):
+        sys.modules.pop(old, None)
+    before, usual = set(sys.modules), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # Python would miss an edit made within the same second
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.dont_write_bytecode = usual
+        _own_modules[name] = [
+            x for x in sys.modules.keys() - before if _is_in(folder, sys.modules[x])
+        ]
+
+
+def _is_in(folder: Path, module: ModuleType | None) -> bool:
+    """Tell whether a module is a file or a package of a folder, and not of an environment in it."""
+    path = getattr(module, "__file__", None)
+    if module is None or path is None:
+        return False
+    top = module.__name__.partition(".")[0]
+    is_own = Path(path).is_relative_to(folder / top) or Path(path) == folder / f"{top}.py"
+    return is_own and top != "jaxsurv"
 
 
 def _found(name: str) -> str | None:
@@ -62,5 +89,8 @@ def builders_in(modules: Sequence[ModuleType]) -> Builders:
 
 
 def digest_of_files(modules: Sequence[ModuleType]) -> str:
-    paths = sorted(path for module in modules if (path := getattr(module, "__file__", None)))
+    """Return a hash of some modules' files, and of the neighbours that they imported."""
+    names = [name for module in modules for name in _own_modules.get(module.__name__, ())]
+    every = [*modules, *(sys.modules.get(name) for name in names)]
+    paths = sorted({path for module in every if (path := getattr(module, "__file__", None))})
     return hashlib.sha256(b"".join(Path(path).read_bytes() for path in paths)).hexdigest()

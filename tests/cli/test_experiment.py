@@ -176,9 +176,10 @@ def test_a_users_code_runs_only_when_it_is_imported(tmp_path):
     assert runs.total_reward.values.tolist() == [[30, 30], [60, 60]]
     assert js.replay(js.load(tmp_path / "out/runs.nc").sel(env=2), 1).total_reward == 60
     assert (tmp_path / "out/summary_across_worlds.csv").exists()
-    code.write_text(code.read_text() + "# changed")
+    (tmp_path / "neighbour_a.py").write_text("ACTION = 0")
     with pytest.raises(ValueError, match="differs in the imported code"):
         js.run_experiment(study, tmp_path / "out", imports=[code])
+    assert not js.run_experiment(study, tmp_path / "new", imports=code).total_reward.any()
 
 
 @pytest.mark.parametrize(
