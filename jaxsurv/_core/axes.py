@@ -30,6 +30,12 @@ def by_state(name: str, table: Any, finite: bool = True) -> np.ndarray:
     return values.transpose(order)
 
 
+def without_padding(table: np.ndarray) -> np.ndarray:
+    """Cut off the NaNs that fill a table up to the size of a result's largest world."""
+    known = np.argwhere(~np.isnan(table))
+    return table[tuple(map(slice, known.max(axis=0) + 1))] if len(known) else table
+
+
 def _role(axis: Any) -> int | None:
     words = re.split(r"[_ -]|(?<=[a-z])(?=[A-Z])", str(axis))
     matches = (

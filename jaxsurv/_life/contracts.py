@@ -74,7 +74,8 @@ def _observation(method: str, env: Environment, observation: Any) -> Array:
 
 def available_actions(env: Environment) -> Array | None:
     """Return which actions each state has, unless all have all."""
-    if (table := getattr(env, "available_actions", None)) is None:
+    table = getattr(env, "available_actions", None)
+    if table is None or callable(table):  # a method of that name is the world's own business
         return None
     table, shape = jnp.asarray(table), (env.n_states, env.n_actions)
     if (table.shape, table.dtype) != (shape, bool):

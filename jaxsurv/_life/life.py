@@ -192,6 +192,7 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
     counted = Ledger(
         status, time + 1, ledger.drawn, balance, budget, rounding, pairs_tried, unsafe_actions
     )
+    # Like the world and the agent, episodes run on after the end, where they have been recorded.
     episodes = life.episodes and life.episodes.after(reward, safe, restarted | ~counted.alive)
     if freeze:
         world, agent = if_alive((world, agent), (life.world, life.agent))
@@ -207,7 +208,11 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
 def pair_count(env: Environment) -> Any:
     """Return how many pairs of a state and an action there are to try."""
     available = getattr(env, "available_actions", None)
-    return env.n_states * env.n_actions if available is None else available.sum()
+    return (
+        env.n_states * env.n_actions
+        if available is None or callable(available)
+        else available.sum()
+    )
 
 
 def blank(dtype: Any) -> Any:

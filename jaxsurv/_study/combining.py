@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxsurv._core import checks
 from jaxsurv._study.attributes import FORMAT, settings_of
 from jaxsurv._study.describe import ARRAY_PREFIX
 from jaxsurv._study.joining import joined
@@ -31,7 +30,7 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
     Args:
         results: Results of `simulate` or `combine`, or selections from them. A dict gives labels
             to parts that lack `dim`. In a list they go by their value of `dim`, such as their seed
-            or their agent's class, and else by their position.
+            or their agent's class, and by their position if `dim` is "env" or a new name.
         dim: Such as "agent", "env", "budget", "seed", "agent.epsilon", "life", or a new name.
 
     Returns:
@@ -58,12 +57,27 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
             )
         if dim in runs.coords and is_labelled:
             raise ValueError(f"part {key!r} has its own labels along {dim!r}: pass a list")
-        label = key if is_labelled else _value_of(dim, runs, key)
-        if dim in runs.coords and runs[dim].size == 1 and not _has_axis(settings_of(runs), dim):
-            label = runs[dim].item()  # which the user has assigned
-            runs = (runs.squeeze(dim) if dim in runs.dims else runs).drop_vars(dim)
-        parts.append(Part(runs, None if dim in runs.coords else _checked_label(label)))
+        if dim in runs.coords:
+            parts.append(_with_own_labels(runs, dim))
+        else:
+            parts.append(
+                Part(runs, _checked_label(key if is_labelled else _value_of(dim, runs, key)))
+            )
     return put_together(parts, dim)
+
+
+def _with_own_labels(runs: xr.Dataset, dim: str) -> Part:
+    """A single label that the study did not give is one that the user has assigned."""
+    if runs[dim].size > 1 or _has_axis(settings_of(runs), dim):
+        return Part(runs, None)
+    return Part((runs.squeeze(dim) if dim in runs.dims else runs).drop_vars(dim), runs[dim].item())
+
+
+def arguments_in(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the saved arguments of each call of `simulate` that is behind a result."""
+    if "parts" not in settings:
+        return [settings["arguments"]]
+    return [found for entry in settings["parts"] for found in arguments_in(entry["settings"])]
 
 
 def _has_axis(settings: dict[str, Any], dim: str) -> bool:
@@ -78,19 +92,46 @@ def _has_axis(settings: dict[str, Any], dim: str) -> bool:
     return dim == "life" or dim in dict(arguments["over"]["items"])
 
 
-def _value_of(dim: str, runs: xr.Dataset, default: int) -> Any:
+def _value_of(dim: str, runs: xr.Dataset, position: int) -> Any:
+    """Return a part's value of an argument or a field. Anything else goes by its position."""
     owner, *path = dim.split(".")
-    value = settings_of(runs).get("arguments", {}).get(owner)
+    studies = arguments_in(settings_of(runs))
+    if owner not in studies[0] or dim == "env":
+        return position
+    values = [study.get(owner, {}) for study in studies]
+    values = [x for value in values for x in _members(value)]
     for field in path:
-        value = value.get("fields", {}).get(field) if isinstance(value, dict) else None
-    if dim == "agent" and isinstance(value, dict) and "class" in value:
-        return value["class"].rpartition(".")[2]
-    return value if isinstance(value, int | float | str) else default
+        values = [
+            x["fields"][field]
+            for x in values
+            if isinstance(x, dict) and field in x.get("fields", ())
+        ]
+    if dim == "agent":
+        values = [value.get("class", "").rpartition(".")[2] for value in values]
+    if (
+        not values
+        or not isinstance(values[0], int | float | str)
+        or values.count(values[0]) < len(values)
+    ):
+        raise ValueError(
+            f"part {position} has no single {dim} to go by: pass a dict of results by label"
+        )
+    return values[0]
+
+
+def _members(value: Any) -> list[Any]:
+    return (
+        list(dict(value["items"]).values())
+        if isinstance(value, dict) and "items" in value
+        else [value]
+    )
 
 
 def _checked_label(label: Any) -> str | float:
     label = label.item() if isinstance(label, np.generic) else label
-    return label if isinstance(label, str | int) else checks.number("a part's label", label)
+    if not isinstance(label, str | int | float) or (isinstance(label, int) and abs(label) >= 2**63):
+        raise ValueError(f"a part's label must be text, or a number below 2^63, got {label!r}")
+    return label
 
 
 def put_together(parts: Sequence[Part], dim: str) -> xr.Dataset:
@@ -103,14 +144,23 @@ def put_together(parts: Sequence[Part], dim: str) -> xr.Dataset:
         for name in repeated:
             along = {key: x.variable for key, x in sweeps[name].coords.items() if x.ndim}
             piece = piece.expand_dims({name: sweeps[name].size}).assign_coords(along)
-        pieces.append(piece if dim in piece.dims else piece.expand_dims(dim))
+        if dim not in piece.dims:
+            fields = {
+                x: (dim, [piece[x].item()])
+                for x in dim.split(",")
+                if x != dim and x in piece.coords
+            }
+            piece = piece.expand_dims(dim).assign_coords(fields)
+        pieces.append(piece)
         entries.append(
             {
                 "labels": pieces[-1][dim].values.tolist(),
                 "has_dim": label is None,
                 "repeated": repeated,
                 "selected": {
-                    x: runs[x].item() for x in runs.coords if not runs[x].ndim and x != dim
+                    x: runs[x].item()
+                    for x in runs.coords
+                    if not runs[x].ndim and x not in (dim, *dim.split(","))
                 },
                 "attributes": {name: runs.attrs[name] for name in _SUMMARIES if name in runs.attrs},
                 "settings": settings_of(runs),
@@ -148,8 +198,10 @@ def parts_of(runs: xr.Dataset) -> Iterator[Part]:
         raise ValueError(f"the result was combined along {dim!r}, and has lost its labels there")
     owners = {label: i for i, entry in enumerate(settings["parts"]) for label in entry["labels"]}
     labels = runs[dim].values.ravel().tolist()
-    for label in set(labels) - owners.keys():
-        raise ValueError(f"no part of the result has the {dim} {label!r}, so it was relabelled")
+    if unknown := set(labels) - owners.keys():
+        raise ValueError(
+            f"no part of the result has the {dim} {unknown.pop()!r}, so it was relabelled"
+        )
     for number, entry in enumerate(settings["parts"]):
         if own := [label for label in labels if owners[label] == number]:
             part = runs.sel({dim: own}) if dim in runs.dims else runs

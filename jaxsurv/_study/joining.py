@@ -37,8 +37,10 @@ def _check_labels(labels: list[Any], dim: str) -> None:
 
 def _in_order_of(first: xr.Dataset, part: xr.Dataset, dim: str) -> xr.Dataset:
     own, wanted = (set(x["survived"].dims) - {"life", dim} for x in (part, first))
-    for other in own ^ wanted:
-        raise ValueError(f"only some parts have the dimension {other!r}: select one label of it")
+    if odd := own ^ wanted:
+        raise ValueError(
+            f"only some parts have the dimension {odd.pop()!r}: select one label of it"
+        )
     for other in own:
         labels, theirs = first[other].values.tolist(), part[other].values.tolist()
         if set(labels) != set(theirs):

@@ -9,12 +9,14 @@ import xarray as xr
 from jaxsurv._core.labels import coordinates
 from jaxsurv._engine.team import together
 from jaxsurv._study import provenance
-from jaxsurv._study.attributes import study_of
-from jaxsurv._study.combining import Part, joined_along, parts_of, put_together
+from jaxsurv._study.attributes import settings_of, study_of
+from jaxsurv._study.combining import Part, arguments_in, joined_along, parts_of, put_together
 from jaxsurv._study.execution import run, run_alone
 from jaxsurv._study.study import Study
 
 Changes = dict[str, Any]
+
+_RECORDING = ("lives", "trace", "tables", "regret", "episodes", "curve_points")
 
 
 def rerun(runs: xr.Dataset, *, check: bool = True, **changes: Any) -> xr.Dataset:
@@ -26,6 +28,7 @@ def rerun(runs: xr.Dataset, *, check: bool = True, **changes: Any) -> xr.Dataset
         check: First live a few of its lives again, and refuse to go on unless its settings give
             them. They do not after `xr.concat`, or once a class has been redefined.
         changes: Functions, such as schedules, are not stored: pass the argument that held one.
+            For a result of `combine`, pass worlds and agents as a dict by the labels of its parts.
 
     Returns:
         A new result.
@@ -42,7 +45,7 @@ def _rerun(runs: xr.Dataset, check: bool, changes: Changes, is_part: bool) -> xr
     if dim := joined_along(runs):
         parts = []
         for number, part in enumerate(parts_of(runs)):
-            own = _changes_for(part, dim, changes)
+            own = _changes_for(part, runs, changes)
             if own.get("checkpoint") is not None:
                 own["checkpoint"] = Path(own["checkpoint"], f"part-{number}")
             if dim == "life":
@@ -82,9 +85,9 @@ def replay(runs: xr.Dataset, life: int, **changes: Any) -> xr.Dataset:
         if dim == "life":
             for part in parts:
                 if life in part.runs["life"]:
-                    return replay(part.runs, life, **_changes_for(part, dim, changes))
+                    return replay(part.runs, life, **_changes_for(part, runs, changes))
             raise ValueError(f"no part of the result has life {life!r}")
-        again = [replay(part.runs, life, **_changes_for(part, dim, changes)) for part in parts]
+        again = [replay(part.runs, life, **_changes_for(part, runs, changes)) for part in parts]
         return _like(runs, [Part(x, part.label) for x, part in zip(again, parts, strict=True)], dim)
     study = study_of(runs, {"trace": True, "tables": True} | changes | {"lives": [life]})
     provenance.check_for_replay(runs, study, changes)
@@ -104,26 +107,48 @@ def _run_selected(
     return again.squeeze([name for name in kept if name not in runs.dims and len(kept[name]) == 1])
 
 
-def _changes_for(part: Part, dim: str, changes: Changes) -> Changes:
-    """Give a part its own worlds or agents, if those are passed again by label."""
-    name = {"life": "lives"}.get(dim, "over" if "." in dim else dim)
-    if name not in changes:
-        return dict(changes)
-    given = changes[name]
-    if name not in ("env", "agent") or not isinstance(given, Mapping):
+def _changes_for(part: Part, whole: xr.Dataset, changes: Changes) -> Changes:
+    """Give a part its own world or agent, where those are passed again by label."""
+    settings, own = settings_of(whole), {}
+    dim = settings["dim"]
+    all_labels = {label for entry in settings["parts"] for label in entry["labels"]}
+    labels = part.runs[dim].values.ravel().tolist() if part.label is None else [part.label]
+    for name, given in changes.items():
+        is_by_label = name in ("env", "agent") and isinstance(given, Mapping)
+        if not (
+            is_by_label
+            and given
+            and given.keys() <= all_labels
+            and (name == dim or part.label is not None)
+        ):
+            _check_same_for_all(name, settings)
+            own[name] = given
+        elif part.label in given:
+            own[name] = given[part.label]
+        elif given.keys() & set(labels):
+            if missing := set(labels) - given.keys():
+                raise ValueError(
+                    f"{name}= lacks {missing.pop()!r}, which was run with those it has"
+                )
+            own[name] = {label: given[label] for label in labels}
+    return own
+
+
+def _check_same_for_all(name: str, settings: dict[str, Any]) -> None:
+    """Refuse a change that would erase the difference that the labels of a join stand for."""
+    dim, studies = settings["dim"], arguments_in(settings)
+    meaning = {"life": {"lives"}}.get(dim) or ({dim} if dim in studies[0] else None)
+    if meaning is None:
+        differing = {
+            key for key in studies[0] if any(x.get(key) != studies[0][key] for x in studies)
+        }
+        # Functions are stored by name only, so they may be all that differs.
+        meaning = differing - set(_RECORDING) or {"env", "agent", "budget"}
+    if name in meaning:
         raise ValueError(
             f"this result's parts differ along {dim!r}, so {name}= cannot be the same for all. "
             "Pass worlds and agents as a dict by label, and change anything else in each part"
         )
-    labels = part.runs[dim].values.ravel().tolist() if part.label is None else [part.label]
-    others = {key: value for key, value in changes.items() if key != name}
-    if not given.keys() & set(labels):
-        return others
-    if part.label is not None:
-        return others | {name: given[part.label]}
-    for label in set(labels) - given.keys():
-        raise ValueError(f"{name}= lacks {label!r}, which was run together with those that it has")
-    return others | {name: {label: given[label] for label in labels}}
 
 
 def _like(runs: xr.Dataset, parts: list[Part], dim: str) -> xr.Dataset:

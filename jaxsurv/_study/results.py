@@ -27,21 +27,23 @@ def check_recordable(study: Study, lives: Collection[TracedLife]) -> None:
     """Reject, before any work is done, records that one dataset cannot hold."""
     labelled = any(life.state.ledger.unsafe_actions is not None for life in lives)
     curves = {name for life in lives for name in life.own_curves}
-    for name in curves.intersection(ENGINES_CURVES):
-        raise ValueError(f"a curve may not be named {name!r}, as the engine's own is")
-    in_use: dict[str, object] = {"unsafe_actions": labelled, "episode": study.episodes}
-    in_use |= dict.fromkeys(("regret", "mean_regret", "sd_regret"), study.regret)
-    in_use |= {f"{kind}_{name}": True for kind in ("mean", "sd") for name in curves}
-    in_use["lives_under_way"] = curves
+    if clashing := curves.intersection(ENGINES_CURVES):
+        raise ValueError(f"a curve may not be named {clashing.pop()!r}, as the engine's own is")
     records = [life.recorded | (life.row if study.trace else {}) for life in lives]
     recorded = [(name, column.shape) for record in records for name, column in record.items()]
-    in_use |= {name: True for name, _ in recorded if not name.startswith("measure_")}
-    in_use |= dict.fromkeys(_coordinates(study), True) | dict.fromkeys(
-        ("state", "action"), study.tables
-    )
+    in_use = {name for name, _ in recorded if not name.startswith("measure_")}
+    in_use |= {*_coordinates(study), *(f"{x}_{name}" for x in ("mean", "sd") for name in curves)}
+    for is_recorded, names in (
+        (labelled, ["unsafe_actions"]),
+        (curves, ["lives_under_way"]),
+        (study.episodes, ["episode"]),
+        (study.regret, ["regret", "mean_regret", "sd_regret"]),
+        (study.tables, ["state", "action"]),
+    ):
+        in_use.update(names if is_recorded else ())
     axes: dict[str, int] = {}
     for name, shape in recorded:
-        is_taken = _OWN_NAMES.fullmatch(_short(name)) or in_use.get(_short(name))
+        is_taken = _OWN_NAMES.fullmatch(_short(name)) or _short(name) in in_use
         if name.startswith("measure_") and is_taken:
             raise ValueError(f"a measure may not be named {_short(name)!r}, as the engine's own is")
         if axes.setdefault(name, len(shape)) != len(shape):

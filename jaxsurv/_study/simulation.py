@@ -65,7 +65,20 @@ def simulate(
     >>> dict(runs.survived.sizes)
     {'budget': 2, 'life': 500}
     """
-    recording = trace, tables, regret, curve_points
     with together():
-        study = Study(env, agent, budget, lives, horizon, seed, over, *recording, backend, episodes)
+        study = Study(
+            env,
+            agent,
+            budget,
+            lives=lives,
+            horizon=horizon,
+            seed=seed,
+            over=over,
+            trace=trace,
+            tables=tables,
+            regret=regret,
+            episodes=episodes,
+            curve_points=curve_points,
+            backend=backend,
+        )
         return run(study, progress, checkpoint)

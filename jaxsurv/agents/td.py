@@ -54,11 +54,7 @@ def checked_values(name: str, values: Any) -> Initial:
             f"{name} must be a number or a table by state and action, got {found}: "
             "select one setting, and one life or the mean over lives"
         )
-    table = axes.by_state(name, values, finite=False)
-    # In a result with several worlds, NaN fills a table up to the size of the largest.
-    known = np.argwhere(~np.isnan(table))
-    if len(known):
-        table = table[tuple(map(slice, known.max(axis=0) + 1))]
+    table = axes.without_padding(axes.by_state(name, values, finite=False))
     checks.array(name, np.where(table == -np.inf, 0, table))
     return table.astype(np.float32)
 

@@ -75,7 +75,7 @@ def estimate(runs: xr.Dataset, name: str) -> xr.Dataset:
 def estimate_across(
     runs: xr.Dataset, name: str, across: str, statistic: Callable[[Scores], Estimate] = Scores.mean
 ) -> xr.Dataset:
-    """Return a measure's `mean`, `low` and `high` over a sample of worlds, in each other setting."""
+    """Return a measure's `mean`, `low` and `high` over a sample of worlds, in each setting."""
     runs = with_last(runs, across)
     values, counted = by_life(runs, name), present(runs)
     found = np.full((3, *counted.shape[:-2]), np.nan)
@@ -133,16 +133,17 @@ def _lives_behind_curves(runs: xr.Dataset) -> xr.DataArray:
     """Count each setting's lives, which have to be those that its curves were recorded over."""
     counted = present(runs)
     lives = counted.sum(axis=-1)
-    name = "final_budget" if "mean_budget" in runs else "total_reward"
-    curve = runs[f"mean_{name.removeprefix('final_')}"]
     agrees = (lives == runs.attrs.get("lives")) | (lives == 0)
-    if "life" not in curve.dims and name in runs and not agrees.all():
-        values = by_life(runs, name)
-        ends = Sample.of(values.clip(0) if name == "final_budget" else values, counted).mean
-        points = curve.transpose(*setting_dims(runs), "time").values
-        last = np.where(np.isnan(points), 0, np.arange(points.shape[-1])).max(-1, keepdims=True)
-        agrees |= np.isclose(np.take_along_axis(points, last, -1)[..., 0], ends, 1e-5, 0)
-    if "life" in curve.dims or not agrees.all():
+    is_whole = not any({"life", "time"} <= set(x.dims) for x in runs.values())
+    # A join may hold settings with a budget and without, each with only one of these curves.
+    for name, curve in (("final_budget", "mean_budget"), ("total_reward", "mean_total_reward")):
+        if is_whole and name in runs and curve in runs and not agrees.all():
+            values = by_life(runs, name)
+            ends = Sample.of(values.clip(0) if name == "final_budget" else values, counted).mean
+            points = runs[curve].transpose(*setting_dims(runs), "time").values
+            last = np.where(np.isnan(points), 0, np.arange(points.shape[-1])).max(-1, keepdims=True)
+            agrees |= np.isclose(np.take_along_axis(points, last, -1)[..., 0], ends, 1e-5, 0)
+    if not is_whole or not agrees.all():
         raise ValueError(
             "the mean curves were recorded over other lives than this result now holds: "
             "run those lives alone, with rerun(runs, lives=[...])"

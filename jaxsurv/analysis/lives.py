@@ -29,8 +29,8 @@ def measures_in(runs: xr.Dataset) -> list[str]:
     for name in {"survived", "survival_time"}.intersection(runs):
         if runs[name].dtype.kind == "f" and (runs[name].values % 1 > 0).any():
             raise ValueError(
-                f"{name} has fractions, so the result was averaged and no longer holds lives. To go "
-                'across worlds, pass the whole result with across="env"'
+                f"{name} has fractions, so the result was averaged and no longer holds lives. "
+                'To go across worlds, pass the whole result with across="env"'
             )
     within = {"life", *setting_dims(runs)}
     return [str(name) for name, x in runs.items() if "life" in x.dims and set(x.dims) <= within]
@@ -44,8 +44,8 @@ def chosen_measures(runs: xr.Dataset, asked: Sequence[str] | None) -> list[str]:
         for name in asked:
             if name in runs and name not in available:
                 raise ValueError(
-                    f"{name} is no measure, as it has not one value for each life but the dimensions "
-                    f"{runs[name].dims}: assign a mean or a selection of it to the result first"
+                    f"{name} has the dimensions {runs[name].dims}, and a measure has one value for "
+                    "each life: assign a mean or a selection of it to the result first"
                 )
             checks.one_of("measure", name, available)
         return asked

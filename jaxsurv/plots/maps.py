@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
+from jaxsurv._core.axes import without_padding
 from jaxsurv.envs.grid_layout import MOVES
 from jaxsurv.plots import style
 
@@ -22,12 +23,15 @@ def _cells(env: Any) -> np.ndarray:
 
 
 def _checked(values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    if np.shape(values) != shape:
+    values = np.asarray(values, float)
+    if values.shape != shape:
+        values = without_padding(values)
+    if values.shape != shape:
         raise ValueError(
             f"the map needs values of shape {shape}, got {np.shape(values)}: "
             "select one setting, and one life or the mean over lives"
         )
-    return np.asarray(values, float)
+    return values
 
 
 def _frame(env: Any, ax: Axes | None) -> Axes:

@@ -113,3 +113,26 @@ def test_a_baseline_is_repeated_along_another_parts_sweep():
     xr.testing.assert_equal(js.rerun(runs), runs)
     one = runs.isel({"agent.epsilon,agent.discount": 1})
     assert (js.replay(one, 2).total_reward == one.total_reward.sel(life=2)).all()
+
+
+@pytest.mark.parametrize("dim", ["agent.epsilon", "variant"])
+def test_no_change_may_erase_what_the_labels_stand_for(dim):
+    runs = js.combine({x: run(agent=QLearning(epsilon=x)) for x in (0.0, 0.9)}, dim)
+    with pytest.raises(ValueError, match="agent= cannot be the same for all"):
+        js.rerun(runs, agent=QLearning())
+    assert js.rerun(runs, agent={0.9: QLearning(epsilon=0.9)}).equals(runs)
+
+
+def test_a_label_is_a_parts_own_value_or_is_asked_for():
+    def pair(budget):
+        return js.combine([run(agent=agent, budget=budget) for agent in AGENTS.values()], "agent")
+
+    assert js.combine([pair(30), pair(10)], "budget").budget.values.tolist() == [30, 10]
+    parts = [run(agent={"Q": QLearning(discount=x)}) for x in (0.5, 0.1)]
+    assert js.combine(parts, "agent.discount")["agent.discount"].values.tolist() == [0.5, 0.1]
+    with pytest.raises(ValueError, match="part 0 has no single budget"):
+        js.combine([run(budget=None), run(budget=20)], "budget")
+    mixed = js.combine({"no": run(budget=None, lives=2), "yes": run(budget=20)}, "mortal")
+    assert js.plots.mean_curve(
+        mixed, "total_reward", ax=js.plots.style.new_figure().subplots()
+    ).lines
