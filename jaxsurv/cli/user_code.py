@@ -79,12 +79,16 @@ def _found(name: str) -> str | None:
 
 def builders_in(modules: Sequence[ModuleType]) -> Builders:
     """Return users' `@pytree` classes, and the modules' own public functions, by full name."""
-    found: Builders = {name: x for name, x in CLASSES.items() if not name.startswith("jaxsurv.")}
+    found: Builders = {}
     for module in modules:
         for name, value in vars(module).items():
             is_own = getattr(value, "__module__", None) == module.__name__
             if is_own and (inspect.isfunction(value) or inspect.isclass(value)) and name[0] != "_":
                 found[f"{module.__name__}.{name}"] = value
+    taken = {name.rpartition(".")[2] for name in found}  # what is imported goes first
+    for name, cls in CLASSES.items():
+        if not name.startswith("jaxsurv.") and name.rpartition(".")[2] not in taken:
+            found[name] = cls
     return found
 
 

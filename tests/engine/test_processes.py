@@ -110,7 +110,7 @@ def test_two_runs_into_one_folder_take_turns(start, tmp_path, seed, codes):
 
 def test_a_damaged_compiled_program_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    arguments = "run", write(tmp_path, SHORT), "--out", tmp_path / "out"
+    arguments = "run", write(tmp_path, SHORT + 'backend = "jax"'), "--out", tmp_path / "out"
     assert command(*arguments).returncode == 0
     entries = [path for path in (tmp_path / "cache").rglob("*-cache") if path.is_file()]
     for path in entries:
