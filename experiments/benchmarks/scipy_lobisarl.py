@@ -76,8 +76,12 @@ class Model:
             self.upper = np.minimum(self.upper, centre + reach)
 
     def least_score(self, row: np.ndarray, level: float) -> float:
-        plausible = {"type": "ineq", "fun": lambda v: level - self.loss(v)}
-        plausible["jac"] = lambda v: -self.gradient(v)
+        def slack(v: np.ndarray) -> list[float]:
+            unused = self.d / 2 - v @ v / (2 * self.variance)  # of the highest penalty
+            return [level - self.loss(v) - unused, unused]
+
+        plausible = {"type": "ineq", "fun": slack}
+        plausible["jac"] = lambda v: [v / self.variance - self.gradient(v), -v / self.variance]
         best = optimize.minimize(row.dot, self.v, jac=lambda v: row, constraints=plausible)
         return self.offset + best.fun if best.success else -np.inf
 

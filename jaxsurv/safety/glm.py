@@ -15,7 +15,7 @@ from jaxsurv._core.built_in import jit_for, standard_promotion
 from jaxsurv._core.pytrees import pytree, static
 from jaxsurv.safety.loss import ROUNDING, Loss
 from jaxsurv.safety.newton import newton, whitener
-from jaxsurv.safety.profile import raise_lower_bounds
+from jaxsurv.safety.profile import Plausible, raise_lower_bounds
 
 _ELLIPSOID_ROUNDS = 10
 _SETTLED = 1e-5
@@ -169,7 +169,8 @@ class LogisticGLM:
         """
         loss = self.loss(data)
         scores, gradient = loss.scores(weights), loss.gradient(weights)
-        room = 2 * (self._level(loss, weights) - loss.least_value(weights))
+        highest = self._level(loss, weights) + len(weights) / 2  # the penalty is at most d / 2
+        room = 2 * (highest * (1 + ROUNDING) - loss.least_value(weights))
         score_error, gradient_error = loss.score_error(weights), loss.gradient_error(weights)
 
         def one_round(_: int, known: Interval) -> Interval:
@@ -199,7 +200,8 @@ class LogisticGLM:
         cannot change are skipped.
         """
         loss = self.loss(data)
-        return raise_lower_bounds(loss, self._level(loss, weights), weights, lower, verdict)
+        plausible = Plausible(loss, self._level(loss, weights), jnp.float32(self.weight_bound))
+        return raise_lower_bounds(plausible, weights, lower, verdict)
 
     def interval(self, data: Observations, at: Any) -> Interval:
         """Fit, and return the tightest bounds on the true scores of the rows `at`, [M, d].

@@ -7,6 +7,7 @@ from jax import Array
 from jax.nn import sigmoid, softplus
 
 ROUNDING = 1e-6  # a bound on the relative error of a float32 sum, by which results are loosened
+_FEW_FEATURES = 8  # up to which XLA is faster with the terms of a score written out
 
 
 class Loss(NamedTuple):
@@ -19,7 +20,14 @@ class Loss(NamedTuple):
     prior_variance: Array
 
     def scores(self, weights: Array) -> Array:
+        if len(weights) > _FEW_FEATURES:
+            return self.offset + (self.features * weights).sum(axis=-1)
         return self.offset + sum(x * w for x, w in zip(self.features.T, weights, strict=True))
+
+    @property
+    def unpenalized(self) -> "Loss":
+        """The negative log likelihood alone."""
+        return self._replace(prior_variance=jnp.full_like(self.prior_variance, jnp.inf))
 
     def _hinge(self, scores: Array) -> Array:
         failures = self.trials - self.successes
@@ -78,11 +86,14 @@ class Loss(NamedTuple):
         return matrix * (1 + rounding * identity)
 
     def level(self, weights: Array, root: Array, failure_probability: Array | float) -> Array:
-        """Return c, such that J(true weights) <= c at all times but with the given probability.
+        """Return c, such that the negative log likelihood L of the true weights stays under it.
 
-        The likelihood averaged over the prior, divided by the true one, is a martingale with mean
-        1. Ville's inequality bounds it, and any Gaussian around `weights` bounds the average: here
-        three multiples of the covariance `root.T @ root` are tried.
+        With the prior p, for any distribution q of weights, and the failure probability Delta:
+
+            c = E_q[L] + KL(q || p) + log(1 / Delta)
+
+        Here q is a Gaussian around `weights`, and three multiples of the covariance `root.T @ root`
+        are tried. The manual's page on the confidence bounds has the derivation.
         """
         d, scores = len(weights), self.scores(weights)
         scales = jnp.array([1, 1 / 4, 1 / 16], weights.dtype)
@@ -99,5 +110,5 @@ class Loss(NamedTuple):
             + d * (jnp.log(self.prior_variance / scales) - 1)
             - 2 * jnp.log(jnp.diag(root)).sum()
         )
-        level = (expected + divergence).min() - jnp.log(failure_probability) + d / 2
+        level = (expected + divergence).min() - jnp.log(failure_probability)
         return level * (1 + ROUNDING)
