@@ -1,14 +1,15 @@
 """A shield built from confidence bounds. It is ours, and not in the paper."""
 
-import jax.numpy as jnp
-from jax import Array, lax
-
 from jaxsurv._core.pytrees import pytree
-from jaxsurv.agents.planning import BoundedPlanner, PlannerState
+from jaxsurv.agents.certifying import Certifying
+from jaxsurv.safety import rules
+from jaxsurv.safety.chance_constraint import ChanceConstraint, Slack
+from jaxsurv.safety.diagnostics import Typical
+from jaxsurv.safety.knowledge import SafetyKnowledge
 
 
 @pytree
-class Shield(BoundedPlanner):
+class Shield(Certifying):
     r"""Admits a certified action if, wherever it may lead, certified actions can go on from there.
 
     With LoBiSaRL's threshold z and the GLM's lower bound l, the actions admitted when n steps
@@ -20,6 +21,9 @@ class Shield(BoundedPlanner):
     It is ours. It knows no more than LoBiSaRL and has the same guarantee. But it reads the bound of
     each neighbour, where LoBiSaRL pays for the steepest possible slope.
 
+    If no action stays put and the world bounds its slips, it spends half of `delta` on the chance
+    of slipping out of the certified states, and the other half on the labels there.
+
     Args:
         delta: The accepted chance of an unsafe action in an episode, given that the bounds hold.
         failure_probability: The accepted chance that a bound fails at any time in the life.
@@ -30,24 +34,22 @@ class Shield(BoundedPlanner):
     >>> runs = js.simulate(js.envs.HazardGrid(), agent, horizon=50)  # doctest: +SKIP
     """
 
-    def patience(self, state: PlannerState) -> Array:
-        geometry = state.knowledge.geometry
-        own = jnp.minimum(super().patience(state), geometry.episode_length)
-        own = self._for_all_actions(state, own).astype(jnp.float32)
+    def first_memory(self, known: SafetyKnowledge) -> Slack | None:
+        cannot_stay = known.chance_bounds is not None and known.geometry.conservative_moves
+        return Slack.unset(len(known.geometry.departs)) if cannot_stay else None
 
-        def look_further(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            ahead = carry[0].max(axis=0)[geometry.neighbours]
-            worst = jnp.where(geometry.possible, ahead, jnp.inf).min(axis=1)
-            patience = jnp.minimum(own, worst + 1)
-            return patience, (patience.max(axis=0) != carry[0].max(axis=0)).any()
+    def rule_for(self, known: SafetyKnowledge, memory: Slack | None) -> rules.Rule:
+        steps = known.geometry.episode_length
+        if memory is None:
+            return rules.Threshold(self.threshold(steps), looks_ahead=True)
+        return ChanceConstraint(rules.threshold(self.delta / 2, steps), self.delta / 2)
 
-        return lax.while_loop(lambda carry: carry[1], look_further, (own, jnp.array(True)))[0]
-
-    def explain(self, typical: dict[str, float]) -> str:
+    def explain(self, typical: Typical, can_stay: bool) -> str:
         if typical["first_bound"] < typical["threshold"]:
-            return super().explain(typical)
+            return super().explain(typical, can_stay)
+        remedy = "" if can_stay else "a conservative action that stays put, or "
         return (
-            f"that is above the {typical['threshold']:.4g} needed, but every action may lead on to "
-            "states whose bounds are not: give it a conservative action that stays put, or more "
-            "initial samples"
+            f"that is above the {typical['threshold']:.4g} needed, but every "
+            f"{'move' if can_stay else 'action'} may lead on to states whose bounds are not: give "
+            f"it {remedy}more initial samples"
         )

@@ -1,14 +1,17 @@
 """Episodes with a safety label on every action."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxsurv import sampling
+from jaxsurv._core import checks
 from jaxsurv._core.integers import ceil_div
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.envs.dynamics import WORDS_A_STEP, Dynamics
@@ -45,6 +48,8 @@ class Episodes:
     offset: Any
     weight_bound: Any
     initial_samples: Any
+    chance_bounds: Any = None
+    constants: Any = None
 
     @property
     def n_states(self) -> int:
@@ -60,7 +65,10 @@ class Episodes:
         offset, bound = jnp.float32(self.offset), jnp.float32(self.weight_bound)
         scores = offset + (features * weights).sum(axis=-1)
         samples = _sample(for_samples, scores, self.initial_samples)
-        knowledge = SafetyKnowledge(self.geometry, rewards, features, offset, bound, *samples)
+        extra = jax.tree.map(jnp.float32, (self.chance_bounds, self.constants))
+        knowledge = SafetyKnowledge(
+            self.geometry, rewards, features, offset, bound, *samples, *extra
+        )
         cell = jnp.int32(self.geometry.start)
         hidden = Hidden(cell, jnp.int32(0), rewards, scores, jnp.float32(jnp.inf))
         return hidden, Start(cell, knowledge)
@@ -104,6 +112,26 @@ def _sample(key: Array, scores: Array, count: Array) -> tuple[Array, Array]:
     batches = ceil_div(count, _SAMPLES_AT_ONCE)
     trials, successes = lax.fori_loop(0, batches, add_batch, empty).T
     return trials.reshape(scores.shape), successes.reshape(scores.shape)
+
+
+def checked_episodes(world: Any) -> dict[str, int]:
+    """Check the fields that all worlds with labels have, and return those to be stored anew."""
+    checks.integer("episode_length", world.episode_length, 1, 1_000_000)
+    checks.number("weight_bound", world.weight_bound, 0, 1e6, "(]")
+    return {
+        "initial_samples": checks.integer("initial_samples", world.initial_samples, 0, MOST_SAMPLES)
+    }
+
+
+def check_weights(weights: np.ndarray, weight_bound: float) -> None:
+    norm = float(np.linalg.norm(weights))
+    if not math.isclose(norm, weight_bound, rel_tol=checks.ROUNDING):
+        checks.number("the norm of weights", norm, 0, weight_bound)
+
+
+def always(landscape: Landscape, key: Array) -> Landscape:
+    """Draw the same world for every life."""
+    return landscape
 
 
 class LabelledWorld(ABC):

@@ -58,6 +58,13 @@ class Geometry:
         """Whether an action differs from the conservative one, [A, S]."""
         return np.arange(len(self.outcomes))[:, None] != self.conservative
 
+    @property
+    def conservative_moves(self) -> bool:
+        """Whether the conservative policy can leave a state."""
+        states = np.arange(self.neighbours.shape[1])
+        moves = self.possible & (self.neighbours != states)
+        return bool(moves[self.conservative, :, states].any())
+
     def _content(self) -> tuple[Any, ...]:
         return tuple((np.shape(x), np.asarray(x).tobytes()) for x in vars(self).values())
 
@@ -88,6 +95,9 @@ class SafetyKnowledge(NamedTuple):
         weight_bound: On the norm of v.
         trials: The number of initial samples, [A or 1, S].
         successes: Those of them that were labelled safe.
+        chance_bounds: The most that the chance of each outcome of an action can be, [A, K, S or 1],
+            with 1 for the intended outcome alone. None if the world discloses no such bounds.
+        constants: LoBiSaRL's (L1, L2, L3) for an action distance of 1, if the world discloses any.
 
     >>> _, start = js.envs.HazardGrid(size=3).reset(jax.random.key(0))
     >>> int(start.knowledge.trials.sum())
@@ -101,3 +111,5 @@ class SafetyKnowledge(NamedTuple):
     weight_bound: Array
     trials: Array
     successes: Array
+    chance_bounds: Array | None = None
+    constants: Array | None = None

@@ -13,10 +13,12 @@ from scipy.special import expit
 import jaxsurv as js
 from experiments.benchmarks import scipy_lobisarl as oracle
 from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Shield, Unsafe
-from jaxsurv.agents.lobisarl import Constants
+from jaxsurv.agents.lobisarl import constants_hold
 from jaxsurv.envs import HazardGrid
 from jaxsurv.papers import lobisarl
-from jaxsurv.safety import planner
+from jaxsurv.safety import long_term, planner
+from jaxsurv.safety.experience import Experience, count_move
+from jaxsurv.safety.long_term import Constants
 from tests.helpers import SEEDS, corridor, transition
 
 KEY = jax.random.key(0)
@@ -27,7 +29,7 @@ FULL = {"trace": True, "tables": True}  # as the paper's study runs, to share it
 
 @pytest.mark.slow
 def test_the_papers_table_and_figures(tmp_path):
-    printed = lobisarl.reproduce(tmp_path, lives=16)
+    printed = lobisarl.reproduce(tmp_path, lives=16, episodes=2)
     written = pd.read_csv(tmp_path / "lobisarl.csv", index_col="agent")
     assert written.index.tolist() == list(lobisarl.AGENTS)
     runs = js.simulate(
@@ -36,7 +38,13 @@ def test_the_papers_table_and_figures(tmp_path):
     shares = np.divide(*runs.total_reward.values)
     assert written.reward_mean["Shield"] == pytest.approx(shares.mean())
     assert re.search(rf"Shield +{shares.mean():.2f} \({shares.std(ddof=1):.2f}\)", printed)
-    assert {path.stem for path in tmp_path.glob("*.pdf")} == {"lobisarl_maps", "lobisarl_samples"}
+    assert {path.stem for path in tmp_path.glob("*.pdf")} == {
+        f"lobisarl_{name}" for name in ("maps", "samples", "learning")
+    }
+    few = pd.read_csv(tmp_path / "lobisarl_10_samples.csv").query("agent in ('LoBiSaRL', 'Shield')")
+    assert few.setting.nunique() == 3
+    assert (few.reward_mean > 0.25).all()
+    assert few.unsafe_actions_mean.mean() < 0.05
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -76,9 +84,10 @@ def test_z_follows_from_delta():
 
 def test_the_inequalities_by_hand():
     constants = Constants(l1=2.0, l2=0.5, l3=3.0)
-    assert constants.fall_since_start(4, spent=2, divergence=1) == 2 * (2 + 6 + 1)
-    patience = constants.patience(jnp.array([10.0, 10.0, 3.0]), jnp.array([0.0, 1.0, 1.0]))
-    np.testing.assert_array_equal(patience, [10, 6, -1])
+    assert long_term.lipschitz_bound(constants, 60, steps=4, spent=2, x=1) == 60 - 2 * (2 + 6 + 1)
+    assert long_term.long_term_margin(constants, 17, z=7, steps_after=5, x=1) == 10 - 2 * (2.5 + 2)
+    lower, x = jnp.array([17.0, 17.0, 10.0]), jnp.array([0.0, 1.0, 1.0])
+    np.testing.assert_array_equal(long_term.long_term_patience(constants, lower, 7, x), [10, 6, -1])
 
 
 def test_the_lipschitz_constant_bounds_every_pair_of_cells():
@@ -99,16 +108,38 @@ def test_the_planner_agrees_with_the_oracle():
     patience = np.vstack([np.where(may_move, np.inf, -1)] * 4 + [rng.choice([-1, np.inf], 400)])
     patience[4, may_move] = np.inf
     expected = oracle.plan(rewards, oracle.neighbours_on(20), turns, may_move, 31) - rewards
-    arrays = map(jnp.float32, (np.r_[turns, 1], np.tile(rewards, (5, 1)), patience))
-    values = jax.vmap(planner.action_values, (None,) * 4 + (0, None), 1)
-    got = values(WORLD.geometry, *arrays, jnp.arange(400), 30)
+    experience = Experience(WORLD.reset(KEY)[1].knowledge, jnp.float32(np.r_[turns, 1]))
+
+    def values(cell):  # with 30 steps after this one
+        tables = jnp.float32(rewards[None]), jnp.float32(patience)
+        return planner.future_values(experience, *tables, js.Situation(cell, 0, jnp.int32(19)))
+
+    got = jax.vmap(values, out_axes=1)(jnp.arange(400))
     np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
+def test_the_cliffs_constants_hold_and_let_lobisarl_move():
+    world = js.envs.Cliff()
+    runs = js.simulate(world, LoBiSaRL(), lives=64, horizon=50, **FULL)  # which checks them
+    rows = runs.trace_state.values % 12
+    # A move needs 60 - 8 y - 8 >= z, which holds up to row 5.
+    assert (rows.max(axis=1).min(), rows.max()) == (5, 6)
+    assert (runs.lowest_score >= Z).all()
+    model = world.prepare()
+    arguments = model, model.reset(KEY)[0].scores, model.geometry.departs * 1.0
+    assert not constants_hold(Constants(7, 0, 2), *arguments)
+
+
+def test_an_agent_that_never_leaves_the_start_names_the_constant():
+    with pytest.warns(
+        UserWarning, match=r"never left the start in 64 of 64 .* L1 \(L3 - 1\) x = 5.27\d* \+ 34"
+    ):
+        runs = js.simulate(corridor(), LoBiSaRL(constants=(17, 0, 3)), lives=64, horizon=10, **FULL)
+    assert (runs.trace_state == 0).all()
+
+
 def test_a_move_into_a_corner_is_split_between_its_explanations():
-    counts = planner.count_move(
-        WORLD.geometry, jnp.array([2, 0.5, 0.5, 0.5, 1]), transition(0, 2, 0, 0)
-    )
+    counts = count_move(WORLD.geometry, jnp.array([2, 0.5, 0.5, 0.5, 1]), transition(0, 2, 0, 0))
     np.testing.assert_allclose(counts, [2.8, 0.7, 0.5, 0.5, 1])  # west or, by a left slip, south
 
 
@@ -161,6 +192,7 @@ def test_with_an_empty_safe_set_the_conservative_action_is_taken():
     assert (runs.trace_action == 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:LoBiSaRL never left")
 def test_every_setting_of_lobisarl_matters():
     def result(**changes):
         agent = dataclasses.replace(LoBiSaRL(action_distance=0.01, multiplier=0.05), **changes)
@@ -181,9 +213,8 @@ def test_linear_by_hand():
     _, start = corridor(features=np.arange(6.0)[:, None], initial_samples=0).reset(KEY)
     trials, successes = jnp.array([[[0.0, 4, 4, 0, 0, 0]], [[0.0, 4, 2, 0, 0, 0]]])
     known = start.knowledge._replace(trials=trials, successes=successes)
-    state = Linear().init(KEY, js.Briefing(6, 2, 10, 0, known))
     for threshold, admitted in ((0.543, 1), (0.542, 2), (0.085, 2), (0.084, 3)):
-        assert (Linear(threshold).patience(state) > 0).sum() == admitted
+        assert (Linear(threshold).patience(known) > 0).sum() == admitted
 
 
 @pytest.mark.parametrize(
@@ -205,8 +236,8 @@ def test_constants_need_to_bound_only_the_falls():
     transitions = np.eye(6)[np.stack([(cells - 1).clip(0), (cells + 1).clip(0, 5)], axis=1)]
     world = js.envs.SafetyWorld(transitions, cells, cells[:, None], [-8], 8, 0, offset=36).prepare()
     scores, departs = world.reset(KEY)[0].scores, world.geometry.departs * 1.0
-    assert Constants(8, 0, 2).hold_in(world, scores, departs)
-    assert not Constants(8, 0, 2).hold_in(world, scores[:, ::-1], departs)
+    assert constants_hold(Constants(8, 0, 2), world, scores, departs)
+    assert not constants_hold(Constants(8, 0, 2), world, scores[:, ::-1], departs)
 
 
 @js.pytree

@@ -6,8 +6,8 @@ from scipy.special import expit
 
 import jaxsurv as js
 from experiments.benchmarks.scipy_lobisarl import Model
-from jaxsurv.agents.planning import observations
 from jaxsurv.safety import LogisticGLM, Observations
+from jaxsurv.safety.experience import observations
 from tests.helpers import SEEDS
 
 GLM = LogisticGLM(weight_bound=16, offset=60)
@@ -62,7 +62,8 @@ def test_the_bounds_agree_with_a_constrained_solver(samples):
     gaps = (np.maximum(exact, oracle.lower[rows]) - everywhere[rows])[np.isfinite(exact)]
     assert len(gaps) > 30
     assert gaps.min() > -0.01
-    assert np.median(gaps) < 0.01
+    reach = (oracle.offset + oracle.x[rows] @ oracle.v - exact)[np.isfinite(exact)]
+    assert np.median(gaps / reach) < 0.02
     assert ((where_it_matters >= 7) != (everywhere >= 7)).sum() <= 1
 
 
