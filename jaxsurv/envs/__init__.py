@@ -2,19 +2,23 @@
 
 from typing import Any
 
+from jaxsurv.envs.cliff import Cliff
 from jaxsurv.envs.gymnasium_import import from_gymnasium
 from jaxsurv.envs.hazard_grid import HazardGrid
 from jaxsurv.envs.maps import grid_from_text, random_grid
 from jaxsurv.envs.safety_world import SafetyWorld
 from jaxsurv.envs.survival_grid import SurvivalGrid
 from jaxsurv.envs.tabular import Tabular
+from jaxsurv.envs.terrain import Terrain
 from jaxsurv.protocols import Environment
 
 __all__ = [
+    "Cliff",
     "HazardGrid",
     "SafetyWorld",
     "SurvivalGrid",
     "Tabular",
+    "Terrain",
     "from_gymnasium",
     "grid_from_text",
     "random_grid",

@@ -1,10 +1,8 @@
 """A family of random grids on which LoBiSaRL's assumptions provably hold."""
 
-import functools
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,13 +11,8 @@ from jax.tree_util import Partial
 from jaxsurv import sampling
 from jaxsurv._core import checks
 from jaxsurv._core.pytrees import assign, pytree
-from jaxsurv.envs.dynamics import Dynamics
-from jaxsurv.envs.grid_layout import MOVES
-from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
-from jaxsurv.safety.knowledge import Geometry
-
-WEST, SOUTH, STAY = 2, 3, 4
-_MOVE_PRIOR = (2.0, 0.5, 0.5, 0.5)  # ahead, left, back, right
+from jaxsurv.envs.labelled import Episodes, LabelledWorld, Landscape, checked_episodes
+from jaxsurv.envs.slippery_grid import SlipperyGrid, checked_slips
 
 
 @pytree
@@ -39,6 +32,8 @@ class HazardGrid(LabelledWorld):
             heads for the start.
         start_score: The score at the start, which the agent is told.
         weight_bound: The bound on the hidden weights' norm, which is 0.9 to 1 times this.
+        slip_bound: Without `stay`, the agent is told that `slip` is at most this. By default it is
+            0.25, or `slip` if that is higher.
 
     >>> js.envs.HazardGrid(size=10).n_states
     100
@@ -51,15 +46,16 @@ class HazardGrid(LabelledWorld):
     stay: bool = True
     start_score: float = 60.0
     weight_bound: float = 16.0
+    slip_bound: Any = None
 
     def __post_init__(self) -> None:
         checks.integer("size", self.size, 2, 300)
-        assign(self, slip=checks.probability("slip", self.slip))
-        checks.integer("episode_length", self.episode_length, 1, 1_000_000)
         checks.number("start_score", self.start_score, -1e6, 1e6)
-        checks.number("weight_bound", self.weight_bound, 0, 1e6, "(]")
-        samples = checks.integer("initial_samples", self.initial_samples, 0, MOST_SAMPLES)
-        assign(self, initial_samples=samples)
+        assign(self, **checked_slips(self.slip, self.slip_bound), **checked_episodes(self))
+
+    @property
+    def _grid(self) -> SlipperyGrid:
+        return SlipperyGrid(self.size, self.size, self.stay)
 
     @property
     def n_states(self) -> int:
@@ -67,61 +63,25 @@ class HazardGrid(LabelledWorld):
 
     @property
     def n_actions(self) -> int:
-        return len(MOVES) + self.stay
+        return self._grid.n_actions
 
     @property
     def cells(self) -> np.ndarray:
         """The (x, y) of each state, [S, 2]."""
-        return _cells(self.size)
+        return self._grid.cells
 
     def prepare(self) -> Episodes:
-        geometry = _geometry(self.size, self.stay, self.episode_length)
-        moves, draw = _moves(geometry, self.slip), Partial(_draw, self.cells, self.weight_bound)
+        grid = self._grid
+        geometry = grid.geometry(grid.way_to((0, 0)), (0, 0), self.episode_length)
         return Episodes(
-            geometry, moves, draw, self.start_score, self.weight_bound, self.initial_samples
+            geometry,
+            grid.moves(geometry, self.slip),
+            Partial(_draw, self.cells, self.weight_bound),
+            self.start_score,
+            self.weight_bound,
+            self.initial_samples,
+            grid.chance_bounds(self.slip, self.slip_bound),
         )
-
-
-def _cells(size: int) -> np.ndarray:
-    return np.indices((size, size), np.int32).reshape(2, -1).T
-
-
-@functools.lru_cache(maxsize=16)
-def _geometry(size: int, stay: bool, episode_length: int) -> Geometry:
-    """Neighbours lie in the order of the actions. All moves share the same four counts."""
-    x, y = _cells(size).T
-    ahead = np.clip(_cells(size) + np.array([*MOVES, (0, 0)])[:, None], 0, size - 1)
-    outcomes = np.full((5, 5), -1)
-    outcomes[:4, :4] = (np.arange(4) - np.arange(4)[:, None]) % 4
-    outcomes[STAY, STAY] = 4
-    actions = len(MOVES) + stay
-    return Geometry(
-        neighbours=(ahead @ (size, 1))[:actions].astype(np.int32),
-        outcomes=outcomes[:actions, :actions, None],
-        prior_counts=np.array([*_MOVE_PRIOR, 1]),
-        conservative=np.full_like(x, STAY) if stay else np.where(x > y, WEST, SOUTH),
-        start=0,
-        episode_length=episode_length,
-    )
-
-
-@jax.jit
-def _moves(geometry: Geometry, slip: float) -> Dynamics:
-    ways = [[(a + 1) % 4, (a - 1) % 4, a] for a in range(4)] + [[STAY] * 3]
-    successors = geometry.neighbours.T[:, ways[: len(geometry.outcomes)]]
-    chances = jnp.broadcast_to(
-        jnp.array([slip / 2, slip / 2, 1 - slip], jnp.float32), successors.shape
-    )
-    return Dynamics(
-        successors=jnp.asarray(successors),
-        probabilities=chances,
-        cumulative=chances.cumsum(axis=-1),
-        rewards=jnp.zeros_like(chances),
-        noise=jnp.float32(0),
-        slip=jnp.float32(0),
-        starts=jnp.zeros(1, jnp.int32),
-        start_cumulative=jnp.ones(1, jnp.float32),
-    )
 
 
 def _draw(cells: Array, weight_bound: Array, key: Array) -> Landscape:
@@ -142,6 +102,10 @@ def _draw(cells: Array, weight_bound: Array, key: Array) -> Landscape:
     weights = jnp.concatenate([jnp.where(swap < 0.5, slope[::-1], slope), ripples - 0.5])
     weights *= weight_bound * (0.9 + 0.1 * norm) / jnp.linalg.norm(weights)
 
+    return Landscape(rewards_towards_corner(cells, draws[11:]), features[None], weights)
+
+
+def rewards_towards_corner(cells: Array, draws: Array) -> Array:
+    """Return rewards, [1, S], that rise towards the last cell, times a random 0.7 to 1."""
     distance = jnp.linalg.norm(cells - cells[-1], axis=1)
-    rewards = jnp.maximum(1 - distance / distance[0], 0) ** 0.6 * (0.7 + 0.3 * draws[11:])
-    return Landscape(rewards[None], features[None], weights)
+    return (jnp.maximum(1 - distance / distance[0], 0) ** 0.6 * (0.7 + 0.3 * draws))[None]

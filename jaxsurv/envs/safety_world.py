@@ -1,16 +1,21 @@
 """A user's own finite world with safety labels."""
 
-import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.tree_util import Partial
 
 from jaxsurv._core import axes, checks
 from jaxsurv._core.pytrees import assign, pytree
-from jaxsurv.envs.labelled import MOST_SAMPLES, Episodes, LabelledWorld, Landscape
+from jaxsurv.envs.labelled import (
+    Episodes,
+    LabelledWorld,
+    Landscape,
+    always,
+    check_weights,
+    checked_episodes,
+)
 from jaxsurv.envs.tabular import Tabular
 from jaxsurv.safety.knowledge import Geometry
 
@@ -65,14 +70,9 @@ class SafetyWorld(LabelledWorld):
         policy = self.conservative_policy
         checks.shape("conservative_policy", policy, (), (states,))
         checks.actions("conservative_policy", policy, actions)
-        checks.number("weight_bound", self.weight_bound, 0, 1e6, "(]")
-        norm = float(np.linalg.norm(self.weights))
-        if not math.isclose(norm, self.weight_bound, rel_tol=checks.ROUNDING):
-            checks.number("the norm of weights", norm, 0, self.weight_bound)
+        assign(self, **checked_episodes(self))
+        check_weights(self.weights, self.weight_bound)
         checks.number("offset", self.offset, -1e6, 1e6)
-        checks.integer("episode_length", self.episode_length, 1, 1_000_000)
-        samples = checks.integer("initial_samples", self.initial_samples, 0, MOST_SAMPLES)
-        assign(self, initial_samples=samples)
         if self.neighbours is not None:
             assign(self, neighbours=axes.by_state("neighbours", self.neighbours) != 0)
             checks.shape("neighbours", self.neighbours, (states, states), self.transitions.shape)
@@ -103,9 +103,5 @@ class SafetyWorld(LabelledWorld):
         rewards = self.rewards.reshape(states, -1).T
         features = self.features.reshape(states, -1, len(self.weights)).swapaxes(0, 1)
         landscape = Landscape(*(jnp.float32(x) for x in (rewards, features, self.weights)))
-        moves, draw = self._moves().prepare(), Partial(_always, landscape)
+        moves, draw = self._moves().prepare(), Partial(always, landscape)
         return Episodes(geometry, moves, draw, self.offset, self.weight_bound, self.initial_samples)
-
-
-def _always(landscape: Landscape, key: Array) -> Landscape:
-    return landscape
