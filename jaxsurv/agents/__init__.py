@@ -7,6 +7,7 @@ from jaxsurv.agents.policy import Policy
 from jaxsurv.agents.q_learning import QLearning
 from jaxsurv.agents.random import Random
 from jaxsurv.agents.safest import Safest
+from jaxsurv.agents.scout import Scout
 from jaxsurv.agents.selection import epsilon_greedy
 from jaxsurv.agents.shield import Shield
 from jaxsurv.agents.stq import STQ
@@ -23,6 +24,7 @@ __all__ = [
     "QLearning",
     "Random",
     "Safest",
+    "Scout",
     "Shield",
     "TwoModes",
     "Unsafe",

@@ -19,7 +19,7 @@ from tests.helpers import Fixed, Steady, corridor
 
 GRID = js.envs.SurvivalGrid()
 TWO_MODES = TwoModes(QLearning(epsilon=0), QLearning(initial_value=100))
-LABELLED = ["Unsafe", "Linear", "Instantaneous", "LoBiSaRL", "Shield"]
+LABELLED = ["Unsafe", "Linear", "Instantaneous", "LoBiSaRL", "Shield", "Scout"]
 AGENTS = [(getattr(js.agents, name)(), corridor()) for name in LABELLED] + [
     (agent, GRID)
     for agent in (STQ(), QLearning(), js.agents.Random(), TWO_MODES, js.agents.Forager())
@@ -27,6 +27,7 @@ AGENTS = [(getattr(js.agents, name)(), corridor()) for name in LABELLED] + [
 COIN = js.envs.Tabular.bernoulli_bandit([0.4, 0.6])
 AGENTS += [(js.agents.Safest(COIN, 100, 60), COIN), (js.agents.Policy([[0.5, 0.5]]), COIN)]
 WORLDS = [GRID, js.envs.HazardGrid(5), corridor(), js.envs.Tabular.bandit([0, 1])]
+WORLDS += [js.envs.Cliff(4), js.envs.Terrain([[1, 2]], [[0, 1]], [-1], 1, stay=False)]
 
 
 def name_of(part):
