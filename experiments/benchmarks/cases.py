@@ -62,6 +62,13 @@ def lacking_actions() -> Any:
     return dataclasses.replace(stochastic_world(100, 4), available_actions=available)
 
 
+@functools.cache
+def terrain() -> Any:
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(30, 30, 40)).cumsum(axis=1) / 5
+    return js.envs.Terrain(rng.random((30, 30)), features, rng.normal(size=40), 10, offset=60)
+
+
 def combined() -> None:
     runs = js.combine([study().isel(agent=[i]) for i in range(9)], "agent")
     js.replay(runs.isel(agent=0, budget=0), 0)
@@ -129,6 +136,15 @@ CASES = {
         )
         for name in ("Unsafe", "Linear", "Instantaneous", "LoBiSaRL", "Shield")
     },
+    "Shield with four moves, 256 lives x 50": simulation(
+        js.envs.HazardGrid(stay=False), js.agents.Shield(), None, lives=256, horizon=50
+    ),
+    "Shield on a terrain of 30 x 30 with 40 features, 32 lives x 50": simulation(
+        terrain, js.agents.Shield(), None, lives=32, horizon=50
+    ),
+    "Scout, 32 lives x 100 episodes": simulation(
+        js.envs.HazardGrid(initial_samples=10), js.agents.Scout(), None, lives=32
+    ),
     "LoBiSaRL, 2,560 lives x 1": simulation(
         js.envs.HazardGrid(), js.agents.LoBiSaRL(), None, lives=2560, horizon=1
     ),

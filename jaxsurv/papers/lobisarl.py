@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from jaxsurv import plots
 from jaxsurv._core.files import StrPath, write_csv
 from jaxsurv._study.simulation import simulate
-from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Random, Shield, Unsafe
+from jaxsurv.agents import Instantaneous, Linear, LoBiSaRL, Random, Scout, Shield, Unsafe
 from jaxsurv.analysis.statistics import summarize
-from jaxsurv.envs import HazardGrid
-from jaxsurv.plots.style import new_figure
+from jaxsurv.envs import Cliff, HazardGrid
+from jaxsurv.plots.style import new_figure, one_legend
 
-__all__ = ["reproduce", "study", "table"]
+__all__ = ["learning", "reproduce", "study", "table"]
 
 ENV = HazardGrid()
 AGENTS: dict[str, Any] = {
@@ -41,18 +41,29 @@ SLIDES = pd.DataFrame(
     ],
     columns=["agent", "slides_reward", "slides_reward_sd", "slides_unsafe", "slides_unsafe_sd"],
 )
+TEN_SAMPLES = HazardGrid(initial_samples=10)
+PAPERS_SETTING = {  # the agents that are run in each world with the paper's 10 samples
+    "10 samples": (TEN_SAMPLES, ["Random", "Linear", "Instantaneous", "LoBiSaRL", "Shield"]),
+    "10 samples, four moves": (HazardGrid(initial_samples=10, stay=False), ["Shield"]),
+    "10 samples, four moves, Cliff": (Cliff(), ["LoBiSaRL", "Shield"]),
+}
+LEARNERS = {"Shield": Shield(), "Scout": Scout(), "Scout, allowance 1": Scout(allowance=1)}
 FEWER_SAMPLES = (10, 100, 400)
+_MOST_LEARNING_LIVES = 24
 _SWEPT = ["Instantaneous", "LoBiSaRL", "Shield"]
 _SAMPLES = "env.initial_samples"
 
 
-def study(agents: dict[str, Any] = AGENTS, lives: int = 100, **options: Any) -> xr.Dataset:
+def study(
+    agents: dict[str, Any] = AGENTS, lives: int = 100, env: Any = ENV, **options: Any
+) -> xr.Dataset:
     """Run one episode in each life.
 
 
     Args:
         agents: By label. `Unsafe` is always added.
         lives: For each agent. Each life has a world of its own.
+        env: The family of worlds.
         options: For `simulate`.
 
     Returns:
@@ -61,8 +72,33 @@ def study(agents: dict[str, Any] = AGENTS, lives: int = 100, **options: Any) -> 
     >>> runs = js.papers.lobisarl.study()  # doctest: +SKIP
     """
     agents = {**agents, "Unsafe": Unsafe()}
-    runs = simulate(ENV, agents, lives=lives, horizon=ENV.episode_length, **options)
+    runs = simulate(env, agents, lives=lives, horizon=env.episode_length, **options)
     return runs.assign(reward=runs["total_reward"] / runs["total_reward"].sel(agent="Unsafe"))
+
+
+def learning(
+    agents: dict[str, Any] = LEARNERS, lives: int = 24, episodes: int = 100, **options: Any
+) -> xr.Dataset:
+    """Run many episodes in each life, from 10 samples.
+
+    Args:
+        agents: By label.
+        lives: For each agent. Each life has a world of its own.
+        episodes: In each life.
+        options: For `simulate`.
+
+    Returns:
+        The result. `episode_reward` is the return over Unsafe's mean in the same life, and
+        `episode_failures` counts the unsafe episodes so far.
+
+    >>> runs = js.papers.lobisarl.learning()  # doctest: +SKIP
+    """
+    horizon = episodes * TEN_SAMPLES.episode_length
+    options |= {"lives": lives, "horizon": horizon, "episodes": episodes, "curve_points": episodes}
+    runs = simulate(TEN_SAMPLES, agents, **options)
+    best = simulate(TEN_SAMPLES, Unsafe(), **options)["episode_return"].mean("episode")
+    failures = (runs["episode_unsafe_actions"] > 0).cumsum("episode")
+    return runs.assign(episode_reward=runs["episode_return"] / best, episode_failures=failures)
 
 
 def table(runs: xr.Dataset) -> pd.DataFrame:
@@ -82,8 +118,10 @@ def table(runs: xr.Dataset) -> pd.DataFrame:
     return ours.assign(lives_below_z=below.values.ravel()).merge(SLIDES, "left", "agent")
 
 
-def reproduce(out: StrPath, lives: int = 100, seed: int = 0, progress: bool = False) -> str:
-    """Write the paper's table as lobisarl.csv, and our figures.
+def reproduce(
+    out: StrPath, lives: int = 100, seed: int = 0, progress: bool = False, episodes: int = 100
+) -> str:
+    """Write the paper's table as lobisarl.csv, the same with 10 samples, and our figures.
 
 
     Args:
@@ -91,9 +129,10 @@ def reproduce(out: StrPath, lives: int = 100, seed: int = 0, progress: bool = Fa
         lives: In each setting.
         seed: Of all random streams.
         progress: Show a progress bar.
+        episodes: In the figure of learning, which has at most 24 lives.
 
     Returns:
-        The table, as text.
+        The tables, as text.
 
     >>> print(js.papers.lobisarl.reproduce("results"))  # doctest: +SKIP
     """
@@ -110,7 +149,20 @@ def reproduce(out: StrPath, lives: int = 100, seed: int = 0, progress: bool = Fa
     sweep = xr.concat([part.sel(agent=_SWEPT) for part in parts], _SAMPLES)
     write_csv(summarize(sweep, kept[1:]), Path(out, "lobisarl_samples.csv"))
     plots.save_figure(_samples_figure(sweep), Path(out, "lobisarl_samples"))
-    return f"LoBiSaRL, {lives:,} worlds, mean (standard deviation)\n{_summary(numbers)}"
+
+    tables = {
+        name: table(study({label: AGENTS[label] for label in labels}, lives, env, **options))
+        for name, (env, labels) in PAPERS_SETTING.items()
+    }
+    write_csv(
+        pd.concat(tables, names=["setting"]).droplevel(1), Path(out, "lobisarl_10_samples.csv")
+    )
+    learned = learning(
+        LEARNERS, min(lives, _MOST_LEARNING_LIVES), episodes, seed=seed, progress=progress
+    )
+    plots.save_figure(_learning_figure(learned), Path(out, "lobisarl_learning"))
+    shown = [f"{name}\n{_summary(x)}" for name, x in ({"2,000 samples": numbers} | tables).items()]
+    return "\n\n".join([f"LoBiSaRL, {lives:,} worlds, mean (standard deviation)", *shown])
 
 
 def _summary(numbers: pd.DataFrame) -> str:
@@ -159,4 +211,15 @@ def _samples_figure(sweep: xr.Dataset) -> Figure:
     for ax in (left, right):
         ax.set_xscale("log")
         ax.set_xticks(sweep[_SAMPLES], map(str, sweep[_SAMPLES].values))
+    return figure
+
+
+def _learning_figure(runs: xr.Dataset) -> Figure:
+    figure = new_figure(7.2, 3.0)
+    reward, region, failures = figure.subplots(1, 3)
+    plots.episode_curve(runs, "reward", ax=reward).set(ylabel="Reward, relative to Unsafe")
+    by_episode = runs.assign_coords(time=runs["time"] // TEN_SAMPLES.episode_length)
+    plots.mean_curve(by_episode, "certified_states", ax=region).set(xlabel="Episode")
+    plots.episode_curve(runs, "failures", ax=failures).set(ylabel="Unsafe episodes so far")
+    one_legend(figure, columns=3)
     return figure

@@ -16,7 +16,7 @@ from jaxsurv._study.simulation import simulate
 from jaxsurv.agents import STQ, QLearning
 from jaxsurv.analysis.statistics import summarize
 from jaxsurv.envs import SurvivalGrid
-from jaxsurv.plots.style import COLORS, Styles, new_figure
+from jaxsurv.plots.style import COLORS, Styles, new_figure, one_legend
 
 __all__ = ["agents", "reproduce", "study"]
 
@@ -189,7 +189,7 @@ def _over_time_figure(runs: xr.Dataset) -> Figure:
     start.set(xlim=(0, _EARLY_STEPS), ylim=(0, 1.05 * float(early.max())), ylabel="")
     _letter(whole, f"From a budget of {_SHOWN_BUDGET}")
     _letter(start, f"The first {_EARLY_STEPS:,} steps")
-    _one_legend(figure, columns=3)
+    one_legend(figure, columns=3)
     return figure
 
 
@@ -208,21 +208,12 @@ def _thresholds_figure(lives: int, seed: int) -> Figure:
     for height, dashes, name in ((100, ":", "Safety"), (200, "-.", "Higher exploration")):
         figure.axes[0].axhline(height, linestyle=dashes, c="0.3", lw=0.8, label=f"{name} threshold")
     figure.suptitle(f"Mean of {lives:,} lives (thick), and the first life (thin)", size="medium")
-    _one_legend(figure, columns=2)
+    one_legend(figure, columns=2)
     return figure
 
 
 def _letter(ax: Axes, title: str) -> None:
     ax.set_title(f"({'abc'[ax.figure.axes.index(ax)]}) {title}", loc="left", fontsize="medium")
-
-
-def _one_legend(figure: Figure, columns: int) -> None:
-    """Put the first panel's legend under the figure, in the place of all."""
-    for ax in figure.axes:
-        ax.legend().remove()
-    handles, _ = figure.axes[0].get_legend_handles_labels()
-    options: dict[str, Any] = {"frameon": False, "fontsize": "small", "handlelength": 3}
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns, **options)
 
 
 def _world_figure(env: SurvivalGrid) -> Figure:

@@ -116,6 +116,15 @@ def new_figure(width: float = 7.2, height: float = 3.8) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def one_legend(figure: Figure, columns: int) -> None:
+    """Put the first panel's legend under the figure, in the place of all."""
+    for ax in figure.axes:
+        ax.legend().remove()
+    handles, _ = figure.axes[0].get_legend_handles_labels()
+    options: dict[str, Any] = {"frameon": False, "fontsize": "small", "handlelength": 3}
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns, **options)
+
+
 def save_figure(figure: Figure, stem: StrPath) -> None:
     """Write a figure as PNG and as PDF. The PDF has real fonts, as publishers ask, and no date.
 

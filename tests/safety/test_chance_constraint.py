@@ -37,10 +37,10 @@ def test_shield_leaves_the_safe_cells_no_more_often_than_it_may(seed):
 
 
 def test_shield_spends_part_of_its_risk_on_a_bridge():
-    """Each step on the bridge falls with a chance of 0.01, and four of them lead to the reward."""
+    """Each step on the bridge falls with a chance of 0.008, and four of them lead to the reward."""
     pits, rewards = np.zeros((2, 5, 6))
     pits[np.array([0, 1, 3, 4]), 1:5], rewards[:, 5] = 1, 1
-    options = {"slip": 0.01, "slip_bound": 0.01, "stay": False, "episode_length": 15}
+    options = {"slip": 0.008, "slip_bound": 0.008, "stay": False, "episode_length": 15}
     world = js.envs.Terrain(rewards, pits, [-60], 60, 30, start=(0, 2), **options)
     over = {"agent.delta": [0.1, 0.4]}
     runs = js.simulate(world, js.agents.Shield(), lives=1000, horizon=15, over=over)
