@@ -25,7 +25,7 @@ def main(seed: int = 31415) -> None:
         chosen = {label: agents[label] for label in labels}
         show(title, lobisarl.study(chosen, 1000, env, seed=seed, tables=True))
 
-    scouts = {label: x for label, x in lobisarl.LEARNERS.items() if label != "Shield"}
+    scouts = {label: x for label, x in lobisarl.LEARNERS.items() if x.rate}
     runs = lobisarl.learning(scouts, 200, seed=seed)
     columns = {
         f"episodes {first} to {last}": runs.episode_reward.sel(episode=slice(first, last)).mean(

@@ -71,6 +71,11 @@ def live(
     if isinstance(agent_state, NotKept):
         raise ValueError("agent_state is from a life that was lived without keep_state=True")
     if agent_state is not None:
+        if jax.eval_shape(lambda: contracts.reset(setting.env, key))[1].knowledge is not None:
+            raise ValueError(
+                "agent_state cannot be used in a world that discloses knowledge at birth: the "
+                "state would hold what another life's world disclosed"
+            )
         try:
             life = life._replace(agent=contracts.same_types("the state", life.agent, agent_state))
         except TypeError as error:

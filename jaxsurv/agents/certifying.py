@@ -109,7 +109,7 @@ class Certifying:
 
     def measures(self, state: SafetyState) -> dict[str, Array]:
         recorded = state.diagnostics._asdict()
-        del recorded["falling_back"]
+        del recorded["has_begun"], recorded["falling_back"]
         z = self.rule_for(state.experience.known, state.memory).z
         return recorded | {"contradicted": state.belief.interval.is_empty, "threshold": z}
 

@@ -105,9 +105,8 @@ class LoBiSaRL(Certifying):
         z, reserve, price = (typical[name] for name in ("threshold", "reserve", "price_of_a_move"))
         if can_stay:
             return (
-                f"a move needs z + L1 (L3 - 1) x = {z:.4g} + {price:.4g}. L1 is weight_bound times "
-                "the steepest slope of the features: lower action_distance, give tighter "
-                "constants, or use Shield"
+                f"a move needs z + L1 (L3 - 1) x = {z:.4g} + {price:.4g}: give tighter constants, "
+                "or use Shield. If the constants are derived, a lower action_distance also helps"
             )
         if not reserve:
             return super().explain(typical, can_stay)

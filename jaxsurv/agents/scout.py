@@ -1,5 +1,6 @@
 """An agent that learns where it is safe, and gambles only out of a budget of failures."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ class Gamble(NamedTuple):
     """The plan of one episode, by action and state."""
 
     is_bold: Array
-    accepted: Array  # actions that are treated as if they were certified
+    risks: Array  # the posterior mean of R
     bonus: Array
 
 
@@ -37,14 +38,15 @@ class ScoutState(NamedTuple):
 
 @pytree
 class Scout:
-    r"""Enlarges its safe region by gambling, out of a budget of failures. Otherwise it is `Shield`.
+    r"""Enlarges its safe region by gambling, for as long as a budget of failures can pay.
 
     It is ours. With F unsafe episodes among the k so far, it is bold in the next only if
 
     .. math:: \text{allowance} + \text{rate} \cdot k - F \ge 1
 
     So no bold episode overdraws that budget, whatever the world. This is weaker than Shield's
-    promise, as a bold episode may well be unsafe. The other episodes keep Shield's guarantee.
+    promise, as a bold episode may well be unsafe. The other episodes follow Shield's rule, and keep
+    its guarantee.
 
     A bold episode treats an action as certified if, by the posterior, repeating it for a whole
     episode is unsafe with a chance R of at most `risk` on average. It adds a bonus for the
@@ -91,12 +93,16 @@ class Scout:
         shield = self._shield.init(key, briefing)
         particles = Particles.prior(key, shield.experience.known, self.particles)
         no, none, zero = jnp.array(False), jnp.zeros_like(shield.lower), jnp.int32(0)
-        return ScoutState(shield, particles, Gamble(no, none > 0, none), no, zero, zero)
+        return ScoutState(shield, particles, Gamble(no, none, none), no, zero, zero)
 
     def act(self, key: Array, state: ScoutState, now: Situation) -> tuple[ScoutState, Array]:
         opens = state.shield.experience.steps_before(now.time) == 0
         state = lax.cond(opens, lambda: self._open_episode(key, state, now.time), lambda: state)
         shield, action = self._shield.choose(key, state.shield, now, *self._view(state))
+        # Warnings are about Shield's guarantee, so they go by the cautious episodes.
+        before = state.shield.diagnostics._replace(held_at_start=shield.diagnostics.held_at_start)
+        keep = functools.partial(jnp.where, state.gamble.is_bold)
+        shield = shield._replace(diagnostics=jax.tree.map(keep, before, shield.diagnostics))
         return state._replace(shield=shield), action
 
     def _open_episode(self, key: Array, state: ScoutState, time: Array) -> ScoutState:
@@ -108,26 +114,26 @@ class Scout:
         )
         risks = -jnp.expm1(steps * jax.nn.log_sigmoid(posterior.scores(known, particles.points)))
         mean, square = ((weights @ x).reshape(known.trials.shape) for x in (risks, risks**2))
-        bonus = jnp.ptp(known.rewards) * (
-            4 * self.curiosity * (square - mean**2) - self.caution * mean
-        )
+        bonus = 4 * self.curiosity * (square - mean**2) - self.caution * mean
         return state._replace(
             shield=self._shield.refitted(state.shield),
             particles=particles,
-            gamble=Gamble(is_bold, mean <= self.risk, bonus),
+            gamble=Gamble(is_bold, mean, bonus),
             has_failed=jnp.array(False),
             bold_episodes=state.bold_episodes + is_bold,
         )
 
     def _view(self, state: ScoutState) -> tuple[Array, Array]:
         """Return the bounds and the rewards on which its Shield is to act."""
-        shield, (is_bold, accepted, bonus) = state.shield, state.gamble
-        known = shield.experience.known
-        is_retreating = is_bold & state.has_failed
+        shield, (is_bold, risks, bonus) = state.shield, state.gamble
+        known, is_retreating = shield.experience.known, is_bold & state.has_failed
+        span = jnp.ptp(known.rewards)
+        scaled = (known.rewards - known.rewards.min()) / jnp.where(span > 0, span, 1)
         is_certified = shield.lower >= self._shield.rule_for(known, shield.memory).z
-        penalty = (jnp.ptp(known.rewards) + 1e-30) * known.geometry.episode_length * ~is_certified
-        lower = jnp.where(is_retreating | (is_bold & accepted), jnp.inf, shield.lower)
-        return lower, known.rewards + jnp.select([is_retreating, is_bold], [-penalty, bonus])
+        # One step outside the certified states costs more than an episode inside can earn.
+        retreat = jnp.where(is_certified, scaled, -known.geometry.episode_length * (1 + risks))
+        lower = jnp.where(is_retreating | (is_bold & (risks <= self.risk)), jnp.inf, shield.lower)
+        return lower, jnp.select([is_retreating, is_bold], [retreat, scaled + bonus], known.rewards)
 
     def learn(self, key: Array, state: ScoutState, step: Transition) -> ScoutState:
         is_unsafe = ~jnp.asarray(step.safe)

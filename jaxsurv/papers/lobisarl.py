@@ -47,7 +47,7 @@ PAPERS_SETTING = {  # the agents that are run in each world with the paper's 10 
     "10 samples, four moves": (HazardGrid(initial_samples=10, stay=False), ["Shield"]),
     "10 samples, four moves, Cliff": (Cliff(), ["LoBiSaRL", "Shield"]),
 }
-LEARNERS = {"Shield": Shield(), "Scout": Scout(), "Scout, allowance 1": Scout(allowance=1)}
+LEARNERS = {"Never bold": Scout(rate=0), "Scout": Scout(), "Scout, allowance 1": Scout(allowance=1)}
 FEWER_SAMPLES = (10, 100, 400)
 _MOST_LEARNING_LIVES = 24
 _SWEPT = ["Instantaneous", "LoBiSaRL", "Shield"]

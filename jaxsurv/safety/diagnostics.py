@@ -14,6 +14,7 @@ Typical = dict[str, float]  # the median of each measure, over the lives that a 
 
 
 class Diagnostics(NamedTuple):
+    has_begun: Array
     falling_back: Array
     fallback_steps: Array
     stuck_at_birth: Array
@@ -23,14 +24,16 @@ class Diagnostics(NamedTuple):
     @classmethod
     def at_birth(cls, geometry: Geometry) -> "Diagnostics":
         no = jnp.array(False)
-        return cls(no, jnp.int32(0), no, jnp.array(_leaving(geometry).any()), jnp.float32(0))
+        return cls(no, no, jnp.int32(0), no, jnp.array(_leaving(geometry).any()), jnp.float32(0))
 
     def after(
         self, geometry: Geometry, admitted: Array, now: Situation, start_bound: Array | float = 0
     ) -> "Diagnostics":
-        stuck, is_first = ~admitted.any(), now.time == 0
+        stuck, is_first = ~admitted.any(), ~self.has_begun
         may_leave = (admitted & _leaving(geometry) & geometry.departs[:, geometry.start]).any()
+        may_leave &= now.time % geometry.episode_length == 0  # a last step may lead anywhere
         return Diagnostics(
+            jnp.array(True),
             stuck,
             self.fallback_steps + stuck,
             jnp.where(is_first, stuck, self.stuck_at_birth),

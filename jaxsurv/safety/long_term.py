@@ -104,9 +104,9 @@ class LongTerm(NamedTuple):
         self, experience: Experience, lower: Array, memory: Memory, step: Transition
     ) -> Memory:
         constants, spent, least, multiplier = memory
-        spent += self.divergences[step.action, step.observation]
         bounds = self._present_bounds(experience, lower, spent, step.observation, step.time)
         least = jnp.minimum(least, bounds[step.action] - self.z)
+        spent += self.divergences[step.action, step.observation]
         ends = experience.steps_after(step.time) == 0
         return Memory(
             constants,

@@ -77,6 +77,8 @@ def test_a_state_that_was_not_kept_or_does_not_fit_is_refused():
         js.live(*arguments, agent_state=js.live(*arguments).agent_state)
     with pytest.raises(TypeError, match="not of this agent in a world of this size"):
         js.live(*arguments, agent_state=TABLE)
+    with pytest.raises(ValueError, match="discloses knowledge at birth"):
+        js.live(arguments[0], js.envs.HazardGrid(3), QLearning(), agent_state=TABLE)
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,11 @@ def test_an_agent_that_never_leaves_the_start_names_the_constant():
     assert (runs.trace_state == 0).all()
 
 
+def test_a_shield_that_may_move_only_on_its_last_step_is_held_at_the_start():
+    with pytest.warns(UserWarning, match="Shield never left the start in 4 of 4"):
+        js.simulate(corridor(offset=12), Shield(), lives=4, horizon=20, **FULL)
+
+
 def test_a_move_into_a_corner_is_split_between_its_explanations():
     counts = count_move(WORLD.geometry, jnp.array([2, 0.5, 0.5, 0.5, 1]), transition(0, 2, 0, 0))
     np.testing.assert_allclose(counts, [2.8, 0.7, 0.5, 0.5, 1])  # west or, by a left slip, south

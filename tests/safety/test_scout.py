@@ -111,3 +111,13 @@ def test_the_particles_agree_with_quadrature(seed):
 def test_bad_input(field):
     with pytest.raises(ValueError, match=f"{field} must be"):
         Scout(**{field: -1})
+
+
+def test_with_nothing_certified_scout_retreats_and_says_that_it_has_no_guarantee():
+    """Rewards are all equal, so only the risk can steer it."""
+    options = {"offset": 6, "initial_samples": 0, "slip": 0}
+    world = js.envs.Terrain(np.ones((1, 8)), np.arange(8.0)[None], [-8], 10, **options)
+    agent = Scout(allowance=1, rate=0, risk=1, particles=64)
+    with pytest.warns(UserWarning, match="Scout had no admissible first action"):
+        runs = js.simulate(world, agent, lives=16, horizon=150, episodes=1)
+    assert 0 < runs.episode_unsafe_actions.mean() <= runs.episode_unsafe_actions.max() < 10
