@@ -24,8 +24,8 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
     """Join results along a dimension, so that `replay`, `rerun` and `save` work on the whole.
 
     The parts may differ in any argument, but need the same labels along their other dimensions of
-    settings. A part that lacks a swept field is repeated along it.
-    What only some have, such as a measure or later times, is NaN for the rest.
+    settings. A part that lacks a swept field is repeated along it. What only some have, such as a
+    measure or later times, is NaN for the rest.
 
     Args:
         results: Results of `simulate` or `combine`, or selections from them. A dict gives labels
@@ -60,9 +60,8 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
         if dim in runs.coords:
             parts.append(_with_own_labels(runs, dim))
         else:
-            parts.append(
-                Part(runs, _checked_label(key if is_labelled else _value_of(dim, runs, key)))
-            )
+            label = key if is_labelled else _value_of(dim, runs, key)
+            parts.append(Part(runs, _checked_label(label)))
     return put_together(parts, dim)
 
 
@@ -108,11 +107,8 @@ def _value_of(dim: str, runs: xr.Dataset, position: int) -> Any:
         ]
     if dim == "agent":
         values = [value.get("class", "").rpartition(".")[2] for value in values]
-    if (
-        not values
-        or not isinstance(values[0], int | float | str)
-        or values.count(values[0]) < len(values)
-    ):
+    is_single = bool(values) and values.count(values[0]) == len(values)
+    if not (is_single and isinstance(values[0], int | float | str)):
         raise ValueError(
             f"part {position} has no single {dim} to go by: pass a dict of results by label"
         )
@@ -120,11 +116,9 @@ def _value_of(dim: str, runs: xr.Dataset, position: int) -> Any:
 
 
 def _members(value: Any) -> list[Any]:
-    return (
-        list(dict(value["items"]).values())
-        if isinstance(value, dict) and "items" in value
-        else [value]
-    )
+    """Return the descriptions in a dict of agents or worlds, or else the one description."""
+    is_dict = isinstance(value, dict) and "items" in value
+    return [member for _, member in value["items"]] if is_dict else [value]
 
 
 def _checked_label(label: Any) -> str | float:
