@@ -75,13 +75,16 @@ class Model:
             self.lower = np.maximum(self.lower, centre - reach)
             self.upper = np.minimum(self.upper, centre + reach)
 
-    def least_score(self, row: np.ndarray, level: float) -> float:
+    def least_score(self, row: np.ndarray, level: float, in_ball: bool = True) -> float:
         def slack(v: np.ndarray) -> list[float]:
-            unused = self.d / 2 - v @ v / (2 * self.variance)  # of the highest penalty
-            return [level - self.loss(v) - unused, unused]
+            unused = in_ball * (self.d / 2 - v @ v / (2 * self.variance))  # of the highest penalty
+            return [level - self.loss(v) - unused, unused + (not in_ball)]
 
-        plausible = {"type": "ineq", "fun": slack}
-        plausible["jac"] = lambda v: [v / self.variance - self.gradient(v), -v / self.variance]
+        def slopes(v: np.ndarray) -> list[np.ndarray]:
+            outwards = in_ball * v / self.variance
+            return [outwards - self.gradient(v), -outwards]
+
+        plausible = {"type": "ineq", "fun": slack, "jac": slopes}
         best = optimize.minimize(row.dot, self.v, jac=lambda v: row, constraints=plausible)
         return self.offset + best.fun if best.success else -np.inf
 
