@@ -7,12 +7,24 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+# With batches of larger matrices, XLA's calls of LAPACK from two threads can wait for ever.
+_MOST_FOR_LAPACK = 4
+
 
 def whitener(matrix: Array) -> Array:
     """Return R such that the inverse of a positive definite matrix is R.T @ R."""
-    factor = jnp.linalg.cholesky(matrix)
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+    if len(matrix) <= _MOST_FOR_LAPACK:
+        return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrix), identity, lower=True)
+
+    def eliminate(k: Array, both: Array) -> Array:
+        """Take one step of Cholesky's method on the matrix, and the same on the identity."""
+        row, rows = both[k] / jnp.sqrt(both[k, k]), jnp.arange(len(matrix))[:, None]
+        below = both - row[: len(matrix), None] * row
+        return jnp.where(rows > k, below, jnp.where(rows == k, row, both))
+
+    both = jnp.hstack([(matrix + matrix.T) / 2, identity])
+    return jax.lax.fori_loop(0, len(matrix), eliminate, both)[:, len(matrix) :]
 
 
 def newton() -> optax.GradientTransformationExtraArgs:

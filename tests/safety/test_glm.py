@@ -8,6 +8,7 @@ import jaxsurv as js
 from experiments.benchmarks.scipy_lobisarl import Model
 from jaxsurv.safety import LogisticGLM, Observations
 from jaxsurv.safety.experience import observations
+from jaxsurv.safety.newton import whitener
 from tests.helpers import SEEDS
 
 GLM = LogisticGLM(weight_bound=16, offset=60)
@@ -133,3 +134,10 @@ def test_bounds_hold_at_a_poor_fit():
 def test_bad_input(attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
+
+
+@pytest.mark.parametrize("d", [3, 5, 40])
+def test_the_whitener_is_the_inverse_of_choleskys_factor(d):
+    rows = np.random.default_rng(d).normal(size=(3 * d, d))
+    expected = np.linalg.inv(np.linalg.cholesky(rows.T @ rows))
+    np.testing.assert_allclose(whitener(np.float32(rows.T @ rows)), expected, atol=1e-5)
