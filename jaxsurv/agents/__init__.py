@@ -1,12 +1,12 @@
 """Agents, and the parts from which to build more."""
 
-from jaxsurv.agents.baselines import Instantaneous, Linear, Unsafe
 from jaxsurv.agents.forager import Forager
 from jaxsurv.agents.lobisarl import LoBiSaRL
 from jaxsurv.agents.policy import Policy
 from jaxsurv.agents.q_learning import QLearning
 from jaxsurv.agents.random import Random
 from jaxsurv.agents.safest import Safest
+from jaxsurv.agents.safety_baselines import Instantaneous, Linear, Unsafe
 from jaxsurv.agents.scout import Scout
 from jaxsurv.agents.selection import epsilon_greedy
 from jaxsurv.agents.shield import Shield
