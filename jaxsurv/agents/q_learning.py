@@ -1,16 +1,14 @@
 """Q-learning (Watkins and Dayan, 1992)."""
 
-import numpy as np
 from jax import Array
 
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents import td
-from jaxsurv.agents.selection import Rate, epsilon_greedy, rate_at
 from jaxsurv.protocols import Briefing, Situation, Transition
 
 
 @pytree
-class QLearning:
+class QLearning(td.Settings):
     r"""Tabular Q-learning, which takes no notice of its budget.
 
     It acts epsilon-greedily on Q, and after each step sets
@@ -33,23 +31,14 @@ class QLearning:
     (125, 4)
     """
 
-    initial_value: td.Initial = 0.0
-    epsilon: Rate = 0.1
-    learning_rate: td.LearningRate = 0.5
-    discount: float = 0.95
-
-    def __post_init__(self) -> None:
-        td.check_settings(self, "initial_value")
-
     def ignores_unreachable_states(self) -> bool:
-        return not np.ndim(self.initial_value)
+        return self.starts_uniform()
 
     def init(self, key: Array, briefing: Briefing) -> td.Tables:
-        return td.start(briefing, {"initial_value": self.initial_value}, self.learning_rate)
+        return self.first_table(briefing)
 
     def act(self, key: Array, state: td.Tables, now: Situation) -> tuple[td.Tables, Array]:
-        values, epsilon = state.values[now.observation][:, 0], rate_at(self.epsilon, now.time)
-        return state, epsilon_greedy(key, values, epsilon, now.available_actions)
+        return state, self.choose(key, state.values[now.observation][:, 0], now)
 
     def learn(self, key: Array, state: td.Tables, step: Transition) -> td.Tables:
         return td.learn(state, step, self.learning_rate, self.discount)

@@ -35,10 +35,13 @@ def epsilon_greedy(
     1
     """
     wander, draw = sampling.coin(sampling.uniform(sampling.bits(key)), epsilon)
-    if available is None:
-        return sampling.among(draw, wander | (values == values.max()))
-    best = jnp.where(available, values, -jnp.inf).max()
-    return sampling.among(draw, available & (wander | (values == best)))
+    chosen = wander | (values == highest(values, available))
+    return sampling.among(draw, chosen if available is None else available & chosen)
+
+
+def highest(values: Array, available: Array | None) -> Array:
+    """Return the highest value along the last axis, among the actions that are available."""
+    return (values if available is None else jnp.where(available, values, -jnp.inf)).max(axis=-1)
 
 
 @jax.tree_util.register_static

@@ -1,6 +1,7 @@
 """Tables of action values that learn side by side from the same steps."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import chex
@@ -12,8 +13,9 @@ from jax.typing import ArrayLike
 
 from jaxsurv._core import axes, checks
 from jaxsurv._core.pytrees import assign
-from jaxsurv.agents.selection import checked_rate, rate_at
-from jaxsurv.protocols import Briefing, Transition
+from jaxsurv.agents.counts import table_shape
+from jaxsurv.agents.selection import Rate, checked_rate, epsilon_greedy, rate_at
+from jaxsurv.protocols import Briefing, Situation, Transition
 
 Initial = float | ArrayLike  # one value for all states and actions, or a table, [S, A]
 LearningRate = float | Callable[[Any], Any] | str
@@ -27,6 +29,28 @@ class OneOverN(str):
 class Tables(NamedTuple):
     values: Array  # [S, A, N]: N tables, so that a state's values lie together
     visits: Array | None  # [S, A], if the learning rate needs them
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The fields of Q-learning, and of the learners that differ from it only in their update."""
+
+    initial_value: Initial = 0.0
+    epsilon: Rate = 0.1
+    learning_rate: LearningRate = 0.5
+    discount: float = 0.95
+
+    def __post_init__(self) -> None:
+        check_settings(self, "initial_value")
+
+    def starts_uniform(self) -> bool:
+        return not np.ndim(self.initial_value)
+
+    def first_table(self, briefing: Briefing) -> Tables:
+        return start(briefing, {"initial_value": self.initial_value}, self.learning_rate)
+
+    def choose(self, key: Array, values: Array, now: Situation) -> Array:
+        return epsilon_greedy(key, values, rate_at(self.epsilon, now.time), now.available_actions)
 
 
 def check_settings(learner: Any, *initial: str) -> None:
@@ -61,9 +85,7 @@ def checked_values(name: str, values: Any) -> Initial:
 
 def start(briefing: Briefing, initial: Mapping[str, Initial], rate: LearningRate) -> Tables:
     """Return a table for each of some initial values, which come by the name of their field."""
-    if not briefing.n_states:
-        raise ValueError("a tabular agent needs a world with numbered states, but n_states is 0")
-    shape = briefing.n_states, briefing.n_actions
+    shape = table_shape(briefing)
     for name, value in initial.items():
         if np.ndim(value):
             checks.shape(name, value, shape)
@@ -76,21 +98,36 @@ def start(briefing: Briefing, initial: Mapping[str, Initial], rate: LearningRate
     return Tables(values, jnp.zeros(shape, jnp.int32) if isinstance(rate, str) else None)
 
 
-def learn(tables: Tables, step: Transition, rate: LearningRate, discount: ArrayLike) -> Tables:
-    """Learn from one step, at the rate that is due."""
-    values, visits = tables
-    if not isinstance(rate, str):
-        return Tables(q_update(values, step, rate_at(rate, step.time), discount), None)
-    assert visits is not None
-    count = visits[step.observation, step.action] + 1
-    visits = visits.at[step.observation, step.action].set(count, mode="clip")
-    return Tables(q_update(values, step, 1 / count.astype(jnp.float32), discount), visits)
+def learn(
+    tables: Tables,
+    step: Transition,
+    rate: LearningRate,
+    discount: ArrayLike,
+    ahead: Array | None = None,
+    applies: Array | bool = True,
+) -> Tables:
+    """Learn from one step, if that `applies`, at the rate that is due.
+
+    The value `ahead` of the next state is by default Q-learning's: each table's highest there.
+    """
+    (values, visits), pair = tables, (step.observation, step.action)
+    if visits is None:
+        assert not isinstance(rate, str)
+        weight = rate_at(rate, step.time)
+    else:
+        count = visits[pair] + jnp.int32(applies)
+        visits, weight = visits.at[pair].set(count, mode="clip"), 1 / count.astype(jnp.float32)
+    if ahead is None:
+        ahead = values[step.next_observation].max(axis=0)
+    old = values[step.observation][step.action]
+    new = td_update(old, step, ahead, weight, discount)
+    return Tables(values.at[pair].set(jnp.where(applies, new, old), mode="clip"), visits)
 
 
-def q_update(tables: Array, step: Transition, rate: ArrayLike, discount: ArrayLike) -> Array:
-    """Apply Q(s, a) += rate * (r + discount * max Q(s', .) - Q(s, a)) to every table."""
-    chex.assert_rank([tables, step.action], [3, 0])
-    ahead = tables[step.next_observation].max(axis=0)
+def td_update(
+    value: Array, step: Transition, ahead: Array, rate: ArrayLike, discount: ArrayLike
+) -> Array:
+    """Return value + rate * (reward + discount * ahead - value)."""
+    chex.assert_rank([value, ahead, step.reward], [1, 1, 0])
     target = step.reward + jnp.where(step.terminal, 0, discount * ahead)
-    old = tables[step.observation][step.action]
-    return tables.at[step.observation, step.action].set(old + rate * (target - old), mode="clip")
+    return value + rate * (target - value)
