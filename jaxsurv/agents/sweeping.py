@@ -1,0 +1,51 @@
+"""Asynchronous value iteration over the states that a learner has seen."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+Values = TypeVar("Values")
+
+MOST_BACKUPS = 10**7
+
+
+class Sweep(NamedTuple):
+    """Goes back and forth through the states in the order of their discovery.
+
+    Neighbours are mostly found one after the other, so one pass carries news a long way.
+    """
+
+    order: Array  # [S]
+    is_seen: Array  # [S]
+    seen: Array  # how many
+    position: Array  # along the way there and back
+
+    @classmethod
+    def from_start(cls, states: int, start: Array) -> "Sweep":
+        order = jnp.full(states, start, jnp.int32)
+        return cls(order, jnp.arange(states) == start, jnp.int32(1), jnp.int32(0))
+
+    def plus(self, state: Array) -> "Sweep":
+        return self._replace(
+            order=self.order.at[self.seen].set(state, mode="drop"),
+            is_seen=self.is_seen.at[state].set(True, mode="clip"),
+            seen=self.seen + jnp.int32(~self.is_seen[state]),
+        )
+
+    def run(
+        self, backups: ArrayLike, back_up: Callable[[Values, Array], Values], values: Values
+    ) -> tuple["Sweep", Values]:
+        """Back up so many of the next states, but none more than twice."""
+        length = 2 * self.seen
+
+        def turn(_: Array, carry: tuple[Array, Values]) -> tuple[Array, Values]:
+            position, values = carry
+            state = self.order[jnp.minimum(position, length - 1 - position)]
+            return jnp.where(position + 1 < length, position + 1, 0), back_up(values, state)
+
+        turns = jnp.minimum(backups, length)
+        position, values = lax.fori_loop(0, turns, turn, (self.position, values))
+        return self._replace(position=position), values
