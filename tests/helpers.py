@@ -66,6 +66,15 @@ def briefing(n_states=3, n_actions=2):
     return js.Briefing(n_states, n_actions, jnp.int32(100), jnp.int32(0))
 
 
+def taught(agent, steps, n_states=3, n_actions=2):
+    """Return an agent's state after some steps, each given as for `transition`."""
+    key = jax.random.key(0)
+    state, learn = agent.init(key, briefing(n_states, n_actions)), jax.jit(agent.learn)
+    for step in steps:
+        state = learn(key, state, transition(*step))
+    return state
+
+
 def python(code, **environment):
     """Run code in a fresh interpreter, and return what it prints."""
     done = subprocess.run(

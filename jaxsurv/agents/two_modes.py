@@ -68,7 +68,7 @@ class TwoModes:
         cautious, careful = self.cautious.act(key, state.cautious, now)
         curious, bold = self.curious.act(key, state.curious, now)
         cautious, curious, action = jax.tree.map(
-            lambda if_surviving, if_not: jnp.where(surviving, if_surviving, if_not),
+            lambda one, other: one if one is other else jnp.where(surviving, one, other),
             (cautious, state.curious, careful),
             (state.cautious, curious, bold),
         )
