@@ -1,8 +1,9 @@
 """What tabular learners count: mean rewards, and where each action has led."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -11,6 +12,8 @@ from jaxsurv import sampling
 from jaxsurv.protocols import Briefing, Transition
 
 Index = Array | tuple[Array, ...]
+
+Tree = TypeVar("Tree")
 
 MOST_OUTCOMES = 1000
 
@@ -71,15 +74,14 @@ class Successors(NamedTuple):
         """Return a step's successor. That of a terminal one is an extra state, after the last."""
         return jnp.where(step.terminal, len(self.states), step.next_observation)
 
-    def includes(self, state: Array, action: Array, after: Array) -> Array:
-        return self._matches(state, action, after).any()
-
-    def _matches(self, state: Array, action: Array, after: Array) -> Array:
-        return (self.states[state, :, action] == after) & (self.counts[state, :, action] > 0)
+    def slot_for(self, state: Array, action: Array, after: Array) -> tuple[Array, Array]:
+        """Return where a successor is counted, and whether it is there already."""
+        counts = self.counts[state, :, action]
+        matches = (self.states[state, :, action] == after) & (counts > 0)
+        return jnp.where(matches, -1, counts).argmin().astype(jnp.int32), matches.any()
 
     def plus(self, key: Array, state: Array, action: Array, after: Array) -> "Successors":
-        matches = self._matches(state, action, after)
-        slot = jnp.where(matches, -1, self.counts[state, :, action]).argmin().astype(jnp.int32)
+        slot, _ = self.slot_for(state, action, after)
         at = state, slot, action
         count = self.counts[at] + 1
         takes_over = sampling.uniform(sampling.bits(key)) * count < 1
@@ -89,10 +91,14 @@ class Successors(NamedTuple):
             jnp.maximum(self.width, slot + 1),
         )
 
-    def total(self, state: Array, value_of: Callable[[Array], Array]) -> Array:
-        """Add up a value over all the arrivals from each action. Actions are its last axis."""
+    def total(self, state: Array, value_of: Callable[[Array], Tree]) -> Tree:
+        """Add up some values over all the arrivals from each action."""
 
-        def term(slot: ArrayLike) -> Array:
-            return self.counts[state, slot].astype(jnp.float32) * value_of(self.states[state, slot])
+        def term(slot: ArrayLike) -> Tree:
+            counts = self.counts[state, slot].astype(jnp.float32)
+            return jax.tree.map(lambda x: counts * x, value_of(self.states[state, slot]))
 
-        return lax.fori_loop(1, self.width, lambda slot, total: total + term(slot), term(0))
+        def add(slot: Array, total: Tree) -> Tree:
+            return jax.tree.map(jnp.add, total, term(slot))
+
+        return lax.fori_loop(1, self.width, add, term(0))

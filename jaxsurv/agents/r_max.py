@@ -93,8 +93,8 @@ class RMax:
                 highest(self._q(state, values, here), available), mode="clip"
             )
 
-        values = back_up(state.values, step.observation)
-        sweep, values = state.sweep.plus(after).run(self.backups, back_up, values)
+        sweep = state.sweep.plus(after)
+        sweep, values = sweep.run(self.backups, back_up, state.values, step.observation[None])
         return state._replace(sweep=sweep, values=values)
 
     def tables(self, state: RMaxState) -> dict[str, Array]:

@@ -36,16 +36,22 @@ class Sweep(NamedTuple):
         )
 
     def run(
-        self, backups: ArrayLike, back_up: Callable[[Values, Array], Values], values: Values
+        self,
+        backups: ArrayLike,
+        back_up: Callable[[Values, Array], Values],
+        values: Values,
+        first: Array,
     ) -> tuple["Sweep", Values]:
-        """Back up so many of the next states, but none more than twice."""
+        """Back up the states in `first`, and then so many more, but at most there and back."""
         length = 2 * self.seen
 
-        def turn(_: Array, carry: tuple[Array, Values]) -> tuple[Array, Values]:
-            position, values = carry
+        def turn(number: Array, carry: tuple[Array, Values]) -> tuple[Array, Values]:
+            (position, values), is_early = carry, number < len(first)
             state = self.order[jnp.minimum(position, length - 1 - position)]
-            return jnp.where(position + 1 < length, position + 1, 0), back_up(values, state)
+            state = jnp.where(is_early, first[jnp.minimum(number, len(first) - 1)], state)
+            position += jnp.int32(~is_early)
+            return jnp.where(position < length, position, 0), back_up(values, state)
 
-        turns = jnp.minimum(backups, length)
+        turns = len(first) + jnp.minimum(backups, length)
         position, values = lax.fori_loop(0, turns, turn, (self.position, values))
         return self._replace(position=position), values

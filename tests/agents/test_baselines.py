@@ -132,8 +132,8 @@ def test_a_whole_sweep_visits_each_state_seen_there_and_back(arrivals, start):
     for state in arrivals:
         sweep = sweep.plus(jnp.int32(state))
     with jax.disable_jit():
-        visits = sweep.run(100, visit, jnp.zeros(6))[1]
-    assert visits.tolist() == [2 * (state in (start, *arrivals)) for state in range(6)]
+        visits = sweep.run(100, visit, jnp.zeros(6), first=jnp.array([2]))[1]
+    assert visits.tolist() == [2 * (x in (start, *arrivals)) + (x == 2) for x in range(6)]
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda x: type(x).__name__)

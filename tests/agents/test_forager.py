@@ -1,12 +1,20 @@
+from dataclasses import fields
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import jaxsurv as js
 from jaxsurv._engine.tracing import size_in_bytes
 from jaxsurv.agents import Forager
-from jaxsurv.envs import SurvivalGrid
-from tests.helpers import SEEDS, briefing, transition
+from jaxsurv.agents.forager.agent import Position
+from jaxsurv.agents.forager.groups import Groups
+from jaxsurv.envs import SurvivalGrid, Tabular
+from jaxsurv.suite import worlds
+from tests.helpers import SEEDS, briefing, taught
 
 KEY = jax.random.key(0)
 
@@ -46,13 +54,84 @@ def test_memory_grows_with_states_times_actions():
     assert 9.5 < sizes[1] / sizes[0] <= 10
 
 
-def test_the_model_learns_outcomes_and_which_action_undoes_another():
-    state, learn = Forager().init(KEY, briefing(4, 2)), jax.jit(Forager().learn)
-    for step in [(0, 0, -1, 1), (1, 1, -2, 0), (0, 0, -3, 1), (1, 0, 5, 2)]:
-        state = learn(KEY, state, transition(*step))
-    model = state.model
-    assert model.successors[0].tolist() == [[1, 2, -1, -1], [-1, 0, 1, -1]]  # 2 to 1 is a guess
-    assert model.outcomes.samples[0].tolist() == [[2, 1, 0, 0], [0, 1, 0, 0]]
-    assert (model.noise.total, model.discovered, model.uncertain) == (2, 2, False)
-    model = learn(KEY, state, transition(0, 0, 0, 3)).model
-    assert (model.successors[:2, 0, 0].tolist(), model.uncertain) == ([1, 3], True)
+def test_it_outlives_a_greedy_learner_in_random_mdps():
+    envs = [worlds.random_mdp(seed) for seed in range(100, 106)]
+    agents = {"ours": Forager(), "Q": js.agents.QLearning(epsilon=0, learning_rate=0.2)}
+    runs = js.simulate(envs, agents, 40, lives=32, horizon=1000).mean(["env", "life"])
+    ours, theirs = runs.sel(agent="ours"), runs.sel(agent="Q")
+    assert ours.survived > theirs.survived
+    assert ours.final_budget > theirs.final_budget
+
+
+def test_it_takes_only_available_actions():
+    # State 0 lacks the action that would pay most, and state 1 pays only for going back.
+    available = np.array([[True, True, False], [False, True, True]])
+    moves = np.eye(2)[[[0, 1, 0], [1, 0, 1]]]
+    env = Tabular(moves, [[-1, -1, 9], [9, 3, -1]], 0, available_actions=available)
+    runs = js.simulate(env, Forager(), 30, lives=8, horizon=400)
+    assert runs.total_reward.min() > 0.9 * 400  # the round trip earns 1 a step
+
+
+@pytest.mark.parametrize("name", [x.name for x in fields(Forager) if x.name != "outcomes"])
+def test_each_field_changes_some_life(name):
+    agents = {"usual": Forager(), "other": Forager(**{name: getattr(Forager(), name) / 8})}
+    runs = js.simulate(SurvivalGrid(), agents, 100, lives=96, horizon=300)
+    assert (runs.total_reward[0] != runs.total_reward[1]).any()
+
+
+POSITION = Position(*map(jnp.float32, (200, 1000, 0.6, 0.1, 1, 4, 30, 10)))
+
+
+def test_the_decisions_by_hand():
+    agent = Forager(ruin_chance=np.exp(-3), spare_steps=10, least_gain=0.05, least_optimism=1)
+    # With a sure gain of 0.5, the way home costs 30 / 1.5, and the noise takes 3 x 4 / (2 x 0.5).
+    assert agent.reserve(POSITION) == pytest.approx(1.5 * 20 + 12 + 10 * (1 + 1.2))
+    assert agent.trip(POSITION) == pytest.approx((10 + 20) * 1.6)
+    assert agent.needed_optimism(POSITION._replace(gain=-0.25)) == pytest.approx(3)
+    assert agent.afforded_optimism(POSITION, 160, 0) == pytest.approx(2)  # 1 + 0.05 x 120 / 2
+    assert agent.afforded_optimism(POSITION._replace(steps_left=0), 160, 0) == 1
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(-9, 9)), min_size=1, max_size=12))
+def test_groups_keep_the_sums_of_an_analysis_of_variance(samples):
+    groups, plus = Groups.empty(4), jax.jit(Groups.plus)
+    for group, reward in samples:
+        groups = plus(groups, group, jnp.float32(reward), 4.0)
+    own = [np.array([x for g, x in samples if g == group]) for group in {g for g, _ in samples}]
+    assert (groups.seen, groups.repeats) == (len(own), len(samples) - len(own))
+    assert groups.scatter == pytest.approx(sum(len(x) * x.var() for x in own), abs=1e-3)
+    assert groups.moments[1] == pytest.approx(sum(x.sum() / (len(x) + 4) for x in own), abs=1e-3)
+
+
+def state_after_a_random_walk(env, steps):
+    trace = js.simulate(env, js.agents.Random(), lives=1, horizon=steps + 1, trace=True).squeeze()
+    states, actions, rewards = (trace[f"trace_{x}"].values for x in ("state", "action", "reward"))
+    walk = zip(states, actions, rewards, states[1:], strict=False)
+    return taught(Forager(), walk, env.n_states, env.n_actions)
+
+
+def test_it_finds_the_structure_of_a_grid():
+    grid = SurvivalGrid(6, 5, (0, 0), [(4, 3, 5.0)], reward_variance=0.1)
+    model = state_after_a_random_walk(grid, 400).model
+    moves = np.array(js.envs.grid_layout.MOVES)
+    assert (moves[model.moves.reversals.undoes] == -moves).all()
+    assert model.of_moves.trust.min() > 0.8
+    assert model.of_moves.concentration < 0.05
+    assert model.of_rewards.arrival_share > 0.99
+    assert model.of_rewards.noise * state_after_a_random_walk(grid, 1).unit ** 2 == pytest.approx(
+        0.1, rel=0.3
+    )
+
+
+def test_it_finds_no_such_structure_in_a_random_mdp():
+    model = state_after_a_random_walk(worlds.random_mdp(3), 800).model
+    assert not model.of_moves.trust.any()
+    assert model.of_moves.concentration > 0.3
+    assert model.of_rewards.arrival_share < 0.01
+
+
+def test_its_plan_finds_the_best_gain_of_a_known_world():
+    # Staying earns 1 in state 0. The round trip earns (-1 + 5) / 2.
+    laps = [(0, 0, 1, 0), (0, 1, -1, 1), (1, 0, -2, 1), (1, 1, 5, 0)] * 100
+    gain, _ = taught(Forager(), laps, 2, 2).plan.gains(Forager().discount)
+    assert gain == pytest.approx(2, rel=0.1)

@@ -26,6 +26,9 @@ AGENTS = [(getattr(js.agents, name)(), corridor()) for name in LABELLED] + [
 ]
 COIN = js.envs.Tabular.bernoulli_bandit([0.4, 0.6])
 AGENTS += [(js.agents.Safest(COIN, 100, 60), COIN), (js.agents.Policy([[0.5, 0.5]]), COIN)]
+BASELINES = ["SARSA", "DoubleQLearning", "DynaQ", "RMax", "PosteriorSampling", "UCB1"]
+BASELINES += ["AlarmedUCB", "ThompsonSampling", "EmpiricalSum", "BanditGambler"]
+AGENTS += [(getattr(js.agents, name)(), COIN) for name in BASELINES]
 WORLDS = [GRID, js.envs.HazardGrid(5), corridor(), js.envs.Tabular.bandit([0, 1])]
 WORLDS += [js.envs.Cliff(4), js.envs.Terrain([[1, 2]], [[0, 1]], [-1], 1, stay=False)]
 
@@ -69,7 +72,7 @@ def test_our_agents_export_for_cuda_with_no_host_callback(agent, env):
         (chosen,) = backends_for(work, "auto", False, "cpu")
     assert "stablehlo.while" in code
     assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
-    assert (chosen.name == "jax") == (name_of(agent) in [*LABELLED[1:], "Forager"])
+    assert (chosen.name == "jax") == (name_of(agent) in LABELLED[1:])
 
 
 @contextlib.contextmanager

@@ -1,160 +1,221 @@
-"""When a forager explores, and when it goes home."""
+"""What Forager's budget pays for: its reserve, its optimism, and its trips into the unknown."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.custom_batching import sequential_vmap
+from jax import Array
 
 from jaxsurv._core import checks
 from jaxsurv._core.pytrees import pytree
-from jaxsurv.agents.forager import plan as planning
-from jaxsurv.agents.forager.model import Model
-from jaxsurv.agents.forager.plan import HOMING, NEARNESS, NO_WAY, Plan
-from jaxsurv.agents.selection import epsilon_greedy
+from jaxsurv.agents.counts import MOST_OUTCOMES, table_shape
+from jaxsurv.agents.forager.moves import Moves, News
+from jaxsurv.agents.forager.plan import Model, Outlook, Plan, available_at, outlook_at
+from jaxsurv.agents.forager.rewards import Rewards
+from jaxsurv.agents.selection import epsilon_greedy, highest
+from jaxsurv.agents.sweeping import MOST_BACKUPS, Sweep
 from jaxsurv.agents.thermostat import thermostat
 from jaxsurv.protocols import Briefing, Situation, Transition
 
-_RISK = 6.0  # the reserve at home is for a chance of ruin of exp(-this)
-_SPARE_STEPS = 15.0
-_DELAY = 1.5  # by how much the way home may prove longer than planned
-_TRIP = 20.0  # steps of exploring, and of recharging, that make a trip worth starting
-_CURIOSITY = 3.0
-_STEPS_TO_RICHES = 40.0  # of spare budget, for each standard error of optimism
-_PLAN_OFTEN, _PLAN_SELDOM = 8, 128
-_PLANS_AFTER_NEWS = 3
-_PROBES = 2
+_DELAY = 1.5  # by how much the way home may cost more than planned
 
 
 class ForagerState(NamedTuple):
     model: Model
     plan: Plan
+    sweep: Sweep
+    unit: Array  # the size of the first reward other than 0. All others are measured in it
     horizon: Array
     recharging: Array
-    exploring: Array
-    fruitless: Array  # steps spent exploring since the last discovery
-    plans_due: Array
-    earned: Array  # since the last chance to plan
-    last_reward: Array
-    dithering: Array  # the last two steps went there and back, at a loss
+    searching: Array
 
 
-def _need(model: Model, plan: Plan, way_home: Array) -> Array:
-    """Return the budget that it takes to get home and to outlast the noise there."""
-    scale, variance = model.scale(), model.variance()
-    on_the_way = ((_DELAY + model.uncertain) * way_home + _SPARE_STEPS) * scale + 3 * jnp.sqrt(
-        variance * way_home
-    )
-    return on_the_way + _RISK * variance / (2 * jnp.maximum(plan.gain, 0.05 * scale))
+class Position(NamedTuple):
+    """How the forager stands before a step."""
 
+    budget: Array
+    steps_left: Array
+    gain: Array  # a step, of the best policy by the estimated rewards
+    gain_error: Array  # what one standard error of optimism adds to that
+    cost: Array  # of a typical step into the unknown
+    noise: Array  # the variance of a reward
+    depth: Array  # by how much this state is worth less than the best
+    distance: Array  # the expected steps to a discovery
 
-def _replan_if(due: Array, model: Model, plan: Plan) -> Plan:
-    return lax.cond(due, planning.replan, lambda _, plan: plan, model, plan)
+    @property
+    def scale(self) -> Array:
+        return jnp.maximum(self.cost, jnp.sqrt(self.noise))
 
-
-def _plan_if_due(state: ForagerState, time: Array) -> tuple[Plan, Array, Array]:
-    """Plan while there is news, or a loss. A CPU takes the lives in turn, to skip the others."""
-    due = (state.plans_due > 0) | (state.earned < 0) | (time % _PLAN_SELDOM == 0)
-    plan = lax.platform_dependent(
-        due, state.model, state.plan, cpu=sequential_vmap(_replan_if), default=_replan_if
-    )
-    return plan, jnp.maximum(state.plans_due - 1, 0), jnp.float32(0)
-
-
-def _keep_plan(state: ForagerState, time: Array) -> tuple[Plan, Array, Array]:
-    return state.plan, state.plans_due, state.earned
+    @property
+    def income(self) -> Array:
+        return jnp.maximum(self.gain, 0)
 
 
 @pytree
 class Forager:
-    r"""Explores for as long as it can afford the way back to a place that pays.
+    r"""Learns a model of its world, and is as optimistic as its budget can pay for.
 
-    It is ours. It learns where actions lead and what they pay, and from that works out the two
-    thresholds that STQ has to be given. With a way home of d steps that cost c each, rewards of
-    variance v and a gain of g a step at home, its safety threshold is
+    It is ours. With a gain g a step at the best place that it knows, rewards of variance v, and a
+    way there that costs w, Lundberg's inequality bounds its chance of ruin from a budget b by
 
-    .. math:: ((1.5 + u) \, d + 15) \, c + 3 \sqrt{v d} + 3 v / g
+    .. math:: \exp(-2 g \, (b - w) / v)
 
-    where u is 1 if moves are uncertain, and else 0. It sees only its states, actions, rewards and
-    budget, and behaves the same if rewards and budget are scaled together.
+    That sets its reserve. With what it has beyond, it adds standard errors to its estimates and
+    searches for new states. It sees only its states, actions, rewards and budget, and behaves the
+    same if rewards and budget are scaled together. One set of defaults serves all worlds.
 
     Args:
         outcomes: How many different successors it remembers for each action.
+        ruin_chance: What the bound above has to be under before it starts a search.
+        spare_steps: It keeps the cost of so many steps besides, and the gain of twice as many.
+        least_gain: The smallest gain that counts as a living, as a share of a typical cost.
+        least_optimism: In standard errors, when it is poor.
+        most_doubt: If nothing would pay even at so many standard errors, it searches whatever its
+            budget.
+        curiosity: How much it expects to gain from a discovery. With 0 it never searches.
+        hope: By how many standard deviations of the noise an untried action is taken to beat a
+            losing average.
+        prior_strength: The weight of its prior guesses, in samples.
+        discount: The weight of the next state's value.
+        backups: The most states that it backs up at a step.
 
-    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.Forager(), 100)  # doctest: +SKIP
+    >>> runs = js.simulate(js.envs.SurvivalGrid(), js.agents.Forager(), 100, lives=16, horizon=500)
+    >>> bool(runs.final_budget.mean() > 200)
+    True
     """
 
-    outcomes: int = 4
+    outcomes: int = 8
+    ruin_chance: float = 0.02
+    spare_steps: float = 15.0
+    least_gain: float = 0.05
+    least_optimism: float = 0.25
+    most_doubt: float = 2.0
+    curiosity: float = 1.5
+    hope: float = 0.5
+    prior_strength: float = 4.0
+    discount: float = 0.99
+    backups: float = 128.0
 
     def __post_init__(self) -> None:
-        checks.integer("outcomes", self.outcomes, 1, 1000)
+        checks.integer("outcomes", self.outcomes, 1, MOST_OUTCOMES)
+        checks.number("ruin_chance", self.ruin_chance, 1e-30, 1)
+        for name in ("spare_steps", "most_doubt", "curiosity", "hope"):
+            checks.number(name, getattr(self, name), 0, 1e6)
+        for name in ("least_gain", "least_optimism", "prior_strength"):
+            checks.number(name, getattr(self, name), 1e-3, 1e3)
+        checks.number("discount", self.discount, 0, 1)
+        checks.number("backups", self.backups, 1, MOST_BACKUPS)
 
     def init(self, key: Array, briefing: Briefing) -> ForagerState:
-        states, start = briefing.n_states, briefing.observation
-        if not states:
-            raise ValueError("Forager needs a world with numbered states, but n_states is 0")
-        if briefing.available_actions is not None:
-            raise ValueError("Forager needs every action in every state, but has available_actions")
-        model, plan = (
-            Model.blank(self.outcomes, briefing.n_actions, states, start),
-            Plan.blank(states, start),
+        (states, actions), start = table_shape(briefing), briefing.observation
+        moves = Moves.empty(states, actions, self.outcomes, self.prior_strength / 2)
+        sweep, no = Sweep.from_start(states, start), jnp.array(False)
+        rewards = Rewards.empty(*moves.successors.counts.shape)
+        model = self._model(rewards, moves, sweep, briefing.available_actions)
+        plan = Plan.blank(states, start, self.least_optimism)
+        return ForagerState(model, plan, sweep, jnp.float32(0), briefing.horizon, no, no)
+
+    def _model(
+        self, rewards: Rewards, moves: Moves, sweep: Sweep, available: Array | None
+    ) -> Model:
+        of_moves = moves.beliefs(self.prior_strength / 2, sweep.seen == len(sweep.order))
+        return Model(
+            rewards, moves, rewards.beliefs(self.prior_strength, self.hope), of_moves, available
         )
-        no, zero, nothing = jnp.array(False), jnp.int32(0), jnp.float32(0)
-        return ForagerState(model, plan, briefing.horizon, no, no, zero, zero, nothing, nothing, no)
 
     def act(self, key: Array, state: ForagerState, now: Situation) -> tuple[ForagerState, Array]:
-        model, here, scale = state.model, now.observation, state.model.scale()
-        may_plan = now.time % _PLAN_OFTEN == 0
-        plan, plans_due, earned = lax.cond(may_plan, _plan_if_due, _keep_plan, state, now.time)
-        by_action = planning.action_values(model, plan, planning.options_at(model, plan, here))
-        values = planning.state_values(by_action)
-
-        # Under slips, some chance of a state with no way home is part of every way home.
-        lost = values[HOMING] < 0.9 * NO_WAY
-        way_home = jnp.where(lost, 0, jnp.minimum(-values[HOMING], 2 * _TRIP))
-        need, distance = _need(model, plan, way_home), jnp.clip(-values[NEARNESS], 0, _TRIP)
-        enough = need + (distance + _TRIP) * scale + _TRIP * jnp.maximum(plan.gain, 0)
-        recharging = thermostat(state.recharging, now.budget, need, enough)
-
-        # A new state is the best of all those seen with a chance of one in their number.
-        prize = _CURIOSITY * (state.horizon - now.time) / (model.discovered + 1)
-        homeless = plan.gain + plan.doubt <= 0
-        wants_to = homeless | lost | (~recharging & (state.fruitless < prize))
-        all_tried = model.size.samples >= (model.discovered + 1) * len(by_action[0])
-        can = (plan.has_frontier | (state.fruitless < _PLAN_OFTEN)) & ~all_tried
-        exploring = wants_to & can
-
-        riches = (now.budget - need) / (_STEPS_TO_RICHES * scale)
-        optimism = jnp.clip(riches, jnp.where(plan.gain > 0, 0.5, 1), 2)
-        plan = plan._replace(
-            values=plan.values.at[here].set(values), optimism=optimism, thorough=homeless | lost
+        outlook = outlook_at(now.observation, state.model, state.plan, self.prior_strength)
+        position = self._position(state, outlook, now)
+        reserve, needed = self.reserve(position), self.needed_optimism(position)
+        afforded = self.afforded_optimism(position, reserve, state.model.rewards.by_action.seen)
+        optimism = jnp.maximum(afforded, jnp.minimum(needed, self.most_doubt))
+        recharging = thermostat(
+            state.recharging, position.budget, reserve, reserve + self.trip(position)
         )
-        state = state._replace(plan=plan, plans_due=plans_due, earned=earned)
-        worth, nearness, _ = by_action
-        # Going back and forth on the way home means that the model lacks the step that leads on.
-        tries = model.outcomes.samples[:, :, here].sum(axis=0)
-        probing = state.dithering & (way_home > 2) & (tries.min() < _PROBES)
-        probing |= (here == plan.home) & (tries.min() == 0)  # a bandit is all home
-        action = epsilon_greedy(key, jnp.select([exploring, probing], [nearness, -tries], worth))
-        return state._replace(recharging=recharging, exploring=exploring), action
+        is_worthwhile = position.distance < self.worth_of_discovery(position, state)
+        searching = is_worthwhile & (~recharging | (needed > self.most_doubt))
+
+        values = jnp.where(searching, outlook.actions.search, outlook.actions.hopeful)
+        # The values take some steps to follow, so optimism goes half the way at a time.
+        plan = state.plan._replace(optimism=(state.plan.optimism + optimism) / 2)
+        state = state._replace(plan=plan, recharging=recharging, searching=searching)
+        return state, epsilon_greedy(key, values, available=now.available_actions)
+
+    def _position(self, state: ForagerState, outlook: Outlook, now: Situation) -> Position:
+        plan, rewards = state.plan, state.model.of_rewards
+        neutral, hopeful = plan.gains(self.discount)
+        here, _, search = (highest(x, now.available_actions) for x in outlook.actions)
+        return Position(
+            budget=jnp.where(state.unit > 0, now.budget / state.unit, jnp.inf),
+            steps_left=jnp.float32(state.horizon - now.time),
+            gain=neutral,
+            gain_error=jnp.maximum(hopeful - neutral, rewards.cost / 1000) / plan.optimism,
+            cost=rewards.cost,
+            noise=rewards.noise,
+            depth=jnp.maximum(plan.best[0] - here, 0),
+            # With nothing left to find, the search values would take long to fall by themselves.
+            distance=-jnp.minimum(search, jnp.maximum(plan.best[2], outlook.probe)),
+        )
+
+    def reserve(self, at: Position) -> Array:
+        """Return the budget that it takes to get home, and to outlast the noise there."""
+        gain = jnp.maximum(at.gain - at.gain_error, self.least_gain * at.scale)
+        way_home = at.depth * at.cost / (at.cost + gain)  # the rest of the depth is gain forgone
+        against_noise = -jnp.log(self.ruin_chance) * at.noise / (2 * gain)
+        return _DELAY * way_home + against_noise + self.spare_steps * (at.cost + 2 * at.income)
+
+    def trip(self, at: Position) -> Array:
+        """Return what it saves beyond the reserve before a search, lest it turn back at once."""
+        steps = 2 * self.spare_steps
+        return (jnp.clip(at.distance, 0, steps) + steps) * (at.cost + at.income)
+
+    def needed_optimism(self, at: Position) -> Array:
+        """Return the standard errors at which something pays. No other world can be survived."""
+        return (self.least_gain * at.cost - at.gain) / at.gain_error
+
+    def afforded_optimism(self, at: Position, reserve: Array, actions_tried: Array) -> Array:
+        """Return the standard errors that the budget pays for, and the time left can repay."""
+        by_budget = self.least_gain * jnp.maximum(at.budget - reserve / 2, 0) / at.scale
+        by_time = jnp.log(1 + at.steps_left / (self.prior_strength * (actions_tried + 1)))
+        return jnp.sqrt(self.least_optimism**2 + jnp.minimum(by_budget, by_time))
+
+    def worth_of_discovery(self, at: Position, state: ForagerState) -> Array:
+        """Return how many steps a discovery is worth.
+
+        It is the best so far with a chance of one in their number. It then pays for the rest of
+        the life, as far as one can stay near it, and relatively more the less is earned now.
+        """
+        model = state.model
+        own_rewards = (1 - model.of_rewards.arrival_share) * model.rewards.by_action.seen
+        can_stay = jnp.maximum(state.plan.locality(at.cost), model.of_moves.trust.max())
+        improvement = self.curiosity * (4 * at.cost + at.income) / (at.cost + at.income)
+        return can_stay * improvement * at.steps_left / (state.sweep.seen + own_rewards + 1)
 
     def learn(self, key: Array, state: ForagerState, step: Transition) -> ForagerState:
-        model = state.model.learn(step)
-        news = state.exploring | (model.size.samples > state.model.size.samples)
-        found = model.discovered > state.model.discovered
-        came_back = step.next_observation == state.model.previous[0]
-        return state._replace(
-            model=model,
-            fruitless=jnp.where(found, 0, state.fruitless + state.exploring),
-            plans_due=jnp.where(news, _PLANS_AFTER_NEWS, state.plans_due),
-            earned=state.earned + step.reward,
-            last_reward=step.reward,
-            dithering=came_back & (state.last_reward + step.reward < 0),
-        )
+        unit = jnp.where(state.unit > 0, state.unit, jnp.abs(step.reward))
+        step = step._replace(reward=jnp.where(unit > 0, step.reward / unit, 0))
+        (rewards, moves, *_, available), (here, action, _, after) = state.model, step[:4]
+        slot, is_known = moves.successors.slot_for(here, action, after)
+        tries = rewards.by_action.means.at((here, action)).count
+        news, sweep = News(tries, ~is_known, ~state.sweep.is_seen[after]), state.sweep.plus(after)
+        rewards = rewards.plus(step, slot, self.prior_strength, self.hope)
+        model = self._model(rewards, moves.plus(key, step, news), sweep, available)
+        plan = state.plan.after_move(here, after, *news[1:], model.of_rewards.cost)
+
+        def back_up(plan: Plan, where: Array) -> Plan:
+            outlook = outlook_at(where, model, plan, self.prior_strength)
+            return plan.backed_up(
+                where, outlook, available_at(model, where), sweep.seen, self.discount
+            )
+
+        # The nth try of an action changes the model by about 1 / sqrt(n).
+        backups = 1 + jnp.minimum(self.backups, sweep.seen) * jax.lax.rsqrt(tries + 1)
+        sweep, plan = sweep.run(backups.astype(jnp.int32), back_up, plan, jnp.stack([after, here]))
+        return state._replace(model=model, plan=plan, sweep=sweep, unit=unit)
 
     def mode(self, state: ForagerState) -> Array:
-        return ~state.exploring
+        return ~state.searching
 
     def tables(self, state: ForagerState) -> dict[str, Array]:
-        worth = state.plan.values[:, planning.WORTH]
-        return {"worth": worth, "visits": state.model.arrivals.samples}
+        worth = state.unit * state.plan.table[:, 0]
+        return {"worth": worth, "visits": state.model.rewards.by_arrival.means.count}

@@ -1,149 +1,180 @@
-"""Three values for each state: its worth, and how far the next discovery and home are."""
+"""Forager's three values of each state, and their Bellman equations."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
+from jax.typing import ArrayLike
 
-from jaxsurv.agents.forager.model import Model
+from jaxsurv.agents.forager.groups import TINY
+from jaxsurv.agents.forager.moves import FADE, MoveBeliefs, Moves
+from jaxsurv.agents.forager.rewards import RewardBeliefs, Rewards
+from jaxsurv.agents.selection import highest
 
-# The last two are negative: steps to a discovery, and the cost of the way home in typical costs.
-WORTH, NEARNESS, HOMING = range(3)
-NO_WAY = -200.0  # the homing value of a state with no known way home
+_FARTHEST = 1e4  # steps to a discovery, where none is in sight
+# Relative value iteration takes this share of the highest value off each, at each backup. That
+# changes no policy, and the highest value settles within some ten sweeps at any discount.
+_RELIEF = 0.1
+# A first try is also a discovery if its reward is the action's own, and now and then even if not.
+_OWN_REWARD, _EXCEPTION = 0.5, 0.05
 
-_DISCOUNT = 0.98
-_SWEEPS = 12
-_APPETITE = 4.0  # steps worth walking for a state that pays one typical cost more
-_DETOUR = 2.0  # steps worth walking to save one fruitless try
-_LONGEST_DETOUR = 12.0
-_SECOND_LOOK = 24.0  # the detour for an action whose outcome is guessed, or was seen just once
-_GUESS = 0.7  # the weight of a guessed outcome, against 1 for each that was seen
-_MOST_PAY = 4.0
-_LEAST_STEP = 0.2  # of a typical cost: so that no loop is free on the way home
+
+class Values(NamedTuple):
+    neutral: Array  # by the estimated rewards
+    hopeful: Array  # with some standard errors added to them
+    search: Array  # minus the expected steps to a discovery
+
+
+class Model(NamedTuple):
+    """All that a plan rests on."""
+
+    rewards: Rewards
+    moves: Moves
+    of_rewards: RewardBeliefs
+    of_moves: MoveBeliefs
+    available: Array | None  # [S, A]
+
+
+class Outlook(NamedTuple):
+    """A state's values, apart into the reward for arriving and what each action adds."""
+
+    arrival: Values
+    actions: Values  # [A]
+    probe: Array  # minus the steps to a discovery by the best action here, without walking
 
 
 class Plan(NamedTuple):
-    values: Array  # [S, 3]
-    home: Array  # the state of highest worth
-    gain: Array  # reward a step there
-    doubt: Array  # the standard error of the gain
-    usual: Array  # the mean reward over the states seen
-    optimism: Array  # standard errors that are added to rewards
-    thorough: Array  # whether actions with a guessed outcome are worth trying
-    has_frontier: Array
+    table: Array  # [S, 4]: the `Values` of arriving in each state. A row of four loads at once
+    usual: Array  # [2]: the mean neutral and hopeful value
+    best: Array  # [3]: the highest of these two, and of `Outlook.probe`
+    best_at: Array  # [3]: in which states
+    agreement: Array  # [2]: the sums behind `locality`
+    optimism: Array  # in standard errors
 
     @classmethod
-    def blank(cls, states: int, start: Array) -> "Plan":
-        values = jnp.zeros((states, 3), jnp.float32).at[:, HOMING].set(NO_WAY)
-        return cls(values, start, *[jnp.float32(0)] * 4, jnp.array(True), jnp.array(True))  # type: ignore[call-arg]
+    def blank(cls, states: int, start: Array, optimism: ArrayLike) -> "Plan":
+        table, two, three = (jnp.zeros(shape, jnp.float32) for shape in ((states, 4), 2, 3))
+        return cls(table, two, three, jnp.full(3, start), two, jnp.float32(optimism))
+
+    def at(self, states: Array) -> Values:
+        rows = self.table[states]
+        return Values(rows[..., 0], rows[..., 1], rows[..., 2])
+
+    def gains(self, discount: ArrayLike) -> tuple[Array, Array]:
+        """Return the best reward a step in the long run: neutral, and hopeful."""
+        neutral, hopeful = (_RELIEF + 1 - discount) * self.best[:2]
+        return neutral, hopeful
+
+    def locality(self, cost: Array) -> Array:
+        """Return how alike in value a state and a new successor are: 1 on a grid, 0 by chance."""
+        products, squares = self.agreement
+        return jnp.clip((products + cost**2 / 2) / (squares + cost**2), 0, 1)
+
+    def after_move(
+        self, state: Array, after: Array, is_surprise: Array, is_discovery: Array, cost: Array
+    ) -> "Plan":
+        """Give a new state its first values, or else learn about locality from a surprise."""
+        x, y = (self.at(where).neutral - self.usual[0] for where in (state, after))
+        agreement = FADE * self.agreement + jnp.stack([2 * x * y, x**2 + y**2])
+        row = self.table[state]
+        expected = row.at[:2].set(self.usual + self.locality(cost) * (row[:2] - self.usual))
+        return self._replace(
+            table=self.table.at[after].set(
+                jnp.where(is_discovery, expected, self.table[after]), mode="clip"
+            ),
+            agreement=jnp.where(is_surprise & ~is_discovery, agreement, self.agreement),
+        )
+
+    def backed_up(
+        self,
+        state: Array,
+        outlook: Outlook,
+        available: Array | None,
+        seen: Array,
+        discount: ArrayLike,
+    ) -> "Plan":
+        arrival, ahead = outlook.arrival, Values(*(highest(x, available) for x in outlook.actions))
+        values = jnp.stack(arrival[:2]) + discount * jnp.stack(ahead[:2]) - _RELIEF * self.best[:2]
+        search = jnp.maximum(arrival.search + ahead.search, -_FARTHEST)
+        ranked = jnp.append(values, outlook.probe)
+        leads = (ranked > self.best) | (self.best_at == state)
+        return self._replace(
+            table=self.table.at[state].set(jnp.stack([*values, search, search]), mode="clip"),
+            usual=self.usual + (values - self.usual) / seen,
+            best=jnp.where(leads, ranked, self.best),
+            best_at=jnp.where(leads, state, self.best_at),
+        )
 
 
-class Options(NamedTuple):
-    """The actions at one state, or at all states along a last axis."""
+def outlook_at(state: Array, model: Model, plan: Plan, strength: ArrayLike) -> Outlook:
+    """Apply the three Bellman equations at a state.
 
-    successors: Array  # [K, A, ...]
-    chances: Array  # [K, A, ...]
-    rewards: Array  # [A, ...]
-    errors: Array  # [A, ...]: standard errors of the rewards
-    known: Array  # [A, ...]: tried, or guessed
-    prospects: Array  # [A, ...]: the nearness of trying it now
-    at_home: Array  # [...]
+    An action leads where it has led before, or by the prior: back where it may have come from, or
+    else to an unknown state.
+    """
+    rewards, share, cost = model.of_rewards, model.of_rewards.arrival_share, model.of_rewards.cost
+    tries = model.rewards.by_action.means.at(state).count
+    own, own_error = model.rewards.of_actions(state, rewards.by_action, strength)
+    pay, pay_variance = model.rewards.by_arrival.posterior(state, rewards.by_arrival)
+    arrival = Values(
+        share * pay,
+        share * (pay + plan.optimism * jnp.sqrt(pay_variance)),
+        -share * _steps_lost(pay, rewards.by_arrival.mean, cost),
+    )
+    guess = model.moves.reversals.guess(state)
+    trust, guessed = jnp.where(guess >= 0, model.of_moves.trust, 0), plan.at(jnp.maximum(guess, 0))
+    seen, unknown = (
+        model.moves.successors.total(state, plan.at),
+        _unknown(state, model, plan, pay, arrival),
+    )
 
+    # A reward and its successor are shrunk alike, or a costly move would look like a bargain.
+    concentration = model.of_moves.concentration
+    reward_strength = rewards.by_action.noise / rewards.by_action.between
+    weight = concentration + (1 - share) * jnp.maximum(reward_strength - concentration, 0)
 
-def _over_outcomes(term: Any, width: Array | None) -> Any:
-    """Add up a term over all outcomes, or over the first `width`: one, if moves are certain."""
-    if width is None:
-        return jax.tree.map(sum, term(slice(None)))
-    return lax.fori_loop(1, width, lambda k, total: jax.tree.map(jnp.add, total, term(k)), term(0))
+    def ahead(which: int) -> Array:
+        by_prior = trust * guessed[which] + (1 - trust) * unknown[which]
+        return (seen[which] + weight * by_prior) / (tries + weight)
 
-
-def options_at(model: Model, plan: Plan, states: Any, width: Array | None = None) -> Options:
-    successors = model.successors[:, :, states]
-    totals, counts = (x[:, :, states] for x in model.outcomes)
-    tries, known = sum(counts), successors[0] >= 0
-    weights = jnp.where(successors >= 0, jnp.maximum(counts, _GUESS), 0)
-    chances = weights / jnp.maximum(sum(weights), _GUESS)
-    successors = jnp.maximum(successors, 0)
-    variance, between = model.variance(), model.between()
-
-    def estimate(k: Any) -> tuple[Array, Array]:
-        """Pool an outcome's reward with other ways into its state, as far as they agree."""
-        total, count = (x[successors[k]] for x in model.arrivals)
-        others = count - counts[k]
-        pooled = jnp.where(others > 0, (total - totals[k]) / jnp.maximum(others, 1), plan.usual)
-        trust = variance / (between + variance / jnp.maximum(others, 0.01)) + 1e-6
-        share = chances[k] / (counts[k] + trust)
-        return share * (totals[k] + trust * pooled), share * variance
-
-    rewards, variances = _over_outcomes(estimate, width)
-    errors = jnp.sqrt(jnp.minimum(variances, variance))
-
-    numbers = jnp.arange(len(model.entries))[states]
-    arrivals = jax.tree.map(lambda x: x[states], model.arrivals)
-    rates = model.discovery.value(1, 0.5)[model.entries[states]].T
-    detour = jnp.where(known, _SECOND_LOOK, jnp.minimum(_DETOUR / rates, _LONGEST_DETOUR))
-    pay = jnp.clip((arrivals.value(plan.usual) - plan.usual) / model.scale(), 0, _MOST_PAY)
-    seen = (arrivals.samples > 0) | (numbers == model.start)
-    guessed = (tries == 0) & (plan.thorough | (between > variance))
-    may_have_slipped = (tries == 1) & model.uncertain & plan.thorough
-    worth_trying = seen & (~known | guessed | may_have_slipped)
-    prospects = jnp.where(worth_trying, _APPETITE * pay - detour, -jnp.inf)
-    return Options(successors, chances, rewards, errors, known, prospects, numbers == plan.home)
+    probe = -1 / (_chance_of_discovery(state, model, tries, trust) + 1 / _FARTHEST)
+    walks = tries + concentration * trust
+    walk = (seen.search + concentration * trust * guessed.search) / (walks + TINY) - 1
+    search = jnp.maximum(probe, jnp.where(walks > 0, walk, -_FARTHEST))
+    actions = Values(
+        (1 - share) * own + ahead(0),
+        (1 - share) * (own + plan.optimism * own_error) + ahead(1),
+        search - (1 - share) * _steps_lost(own, rewards.by_action.mean, cost),
+    )
+    return Outlook(arrival, actions, highest(probe, available_at(model, state)))
 
 
-def action_values(
-    model: Model, plan: Plan, options: Options, width: Array | None = None
-) -> tuple[Array, Array, Array]:
-    """Return the worth, the nearness and the homing value of each action."""
+def available_at(model: Model, state: Array) -> Array | None:
+    return None if model.available is None else model.available[state]
 
-    def ahead(k: Any) -> list[Array]:
-        values = plan.values[options.successors[k]]
-        return [options.chances[k] * values[..., which] for which in range(3)]
 
-    worth, nearness, homing = _over_outcomes(ahead, width)
-    costs = -options.rewards / model.scale()
-    worth = options.rewards + plan.optimism * options.errors + _DISCOUNT * worth
-    nearness = jnp.where(options.known, nearness - jnp.maximum(costs - 1, 1), -1e6)
-    homing = jnp.where(options.known, homing - jnp.maximum(costs, _LEAST_STEP), NO_WAY)
-    return (
-        jnp.where(options.known, worth, -2 * model.scale() / (1 - _DISCOUNT)),
-        jnp.maximum(nearness, options.prospects),
-        jnp.where(options.at_home, 0, jnp.maximum(homing, NO_WAY)),
+def _unknown(state: Array, model: Model, plan: Plan, pay: Array, arrival: Values) -> Array:
+    """Return the neutral and the hopeful value of an unforeseen successor.
+
+    As far as moves are local it is a neighbour like this state, and otherwise any state.
+    """
+    prior, locality = model.of_rewards.by_arrival, plan.locality(model.of_rewards.cost)
+    hoped = prior.mean + locality * (pay - prior.mean) + plan.optimism * jnp.sqrt(prior.between)
+    without_pay = plan.table[state][:2] - jnp.stack(arrival[:2])
+    neighbour = without_pay + model.of_rewards.arrival_share * jnp.stack([prior.mean, hoped])
+    return locality * neighbour + (1 - locality) * plan.usual
+
+
+def _chance_of_discovery(state: Array, model: Model, tries: Array, trust: Array) -> Array:
+    concentration, (turning, going_on) = model.of_moves.concentration, model.of_moves.discovery
+    goes_on = jnp.arange(len(tries)) == model.moves.discoveries.found_by[state]
+    unforeseen = (1 - trust) * concentration / (tries + concentration)
+    of_reward = _OWN_REWARD * (1 - model.of_rewards.arrival_share) + _EXCEPTION
+    return unforeseen * jnp.where(goes_on, going_on, turning) + (tries == 0) * of_reward / len(
+        tries
     )
 
 
-def state_values(by_action: tuple[Array, ...]) -> Array:
-    return jnp.stack([functools.reduce(jnp.maximum, list(x)) for x in by_action], axis=-1)
-
-
-def replan(model: Model, plan: Plan) -> Plan:
-    """Sweep value iteration over all states, from the values so far, and move home if need be."""
-    seen = model.arrivals.samples > 0
-    plan = plan._replace(usual=model.arrivals.value().sum() / jnp.maximum(seen.sum(), 1))
-    width = jnp.where(model.uncertain, len(model.successors), 1)
-    options = options_at(model, plan, slice(None), width)
-
-    def sweep(_: int, values: Array) -> Array:
-        return state_values(action_values(model, plan._replace(values=values), options, width))
-
-    def half(values: Array, _: None) -> tuple[Array, Array]:
-        values = lax.fori_loop(0, _SWEEPS // 2, sweep, values)
-        return values, values[:, WORTH]
-
-    values, (earlier, worth) = lax.scan(half, plan.values, length=2)
-    home = jnp.where(seen, worth, -jnp.inf).argmax().astype(jnp.int32)
-    # Worth nears gain / (1 - discount) geometrically, which tells the gain before it gets there.
-    fade = _DISCOUNT ** (_SWEEPS // 2)
-    gain = (worth[home] - fade * earlier[home]) * (1 - _DISCOUNT) / (1 - fade)
-    doubt = jnp.where(options.known[:, home], options.errors[:, home], jnp.inf).min()
-    # Ways to the old home stay roughly right if the new one is next to it.
-    moved_far = values[home, HOMING] < -3
-    return plan._replace(
-        values=values.at[:, HOMING].set(jnp.where(moved_far, NO_WAY, values[:, HOMING])),
-        home=home,
-        gain=gain - plan.optimism * jnp.nan_to_num(doubt, posinf=0),
-        doubt=doubt,
-        has_frontier=jnp.isfinite(options.prospects).any(),
-    )
+def _steps_lost(reward: Array, usual: Array, cost: Array) -> Array:
+    """Count a step that costs far more than usual as several."""
+    return jnp.maximum((usual - reward) / cost - 1, 0)
