@@ -103,6 +103,18 @@ def test_groups_keep_the_sums_of_an_analysis_of_variance(samples):
     assert groups.moments[1] == pytest.approx(sum(x.sum() / (len(x) + 4) for x in own), abs=1e-3)
 
 
+def test_effects_are_shrunk_as_by_james_and_stein():
+    def effects(*samples):
+        groups = Groups.empty(3)
+        for group, reward in zip([0, 0, 1, 1], samples, strict=True):
+            groups = groups.plus(group, jnp.float32(reward), 4.0)
+        return groups.effects().tolist()
+
+    # The squares are 4 within groups and 16 between, so the noise is 8 / 3 and the variance 10 / 3.
+    assert effects(0, 2, 4, 6) == pytest.approx([-2 * 20 / 28, 2 * 20 / 28, 0])
+    assert effects(0, 6, 2, 5) == [0, 0, 0]
+
+
 def state_after_a_random_walk(env, steps):
     trace = js.simulate(env, js.agents.Random(), lives=1, horizon=steps + 1, trace=True).squeeze()
     states, actions, rewards = (trace[f"trace_{x}"].values for x in ("state", "action", "reward"))

@@ -88,7 +88,7 @@ class Forager:
     ruin_chance: float = 0.02
     spare_steps: float = 15.0
     least_gain: float = 0.05
-    least_optimism: float = 0.25
+    least_optimism: float = 0.1
     most_doubt: float = 2.0
     curiosity: float = 1.5
     hope: float = 0.5
@@ -112,7 +112,7 @@ class Forager:
         sweep, no = Sweep.from_start(states, start), jnp.array(False)
         rewards = Rewards.empty(*moves.successors.counts.shape)
         model = self._model(rewards, moves, sweep, briefing.available_actions)
-        plan = Plan.blank(states, start, self.least_optimism)
+        plan = Plan.blank(states, actions, start, self.least_optimism)
         return ForagerState(model, plan, sweep, jnp.float32(0), briefing.horizon, no, no)
 
     def _model(
@@ -200,7 +200,7 @@ class Forager:
         news, sweep = News(tries, ~is_known, ~state.sweep.is_seen[after]), state.sweep.plus(after)
         rewards = rewards.plus(step, slot, self.prior_strength, self.hope)
         model = self._model(rewards, moves.plus(key, step, news), sweep, available)
-        plan = state.plan.after_move(here, after, *news[1:], model.of_rewards.cost)
+        plan = state.plan.after_move(step, news, model.of_rewards.cost, self.prior_strength)
 
         def back_up(plan: Plan, where: Array) -> Plan:
             outlook = outlook_at(where, model, plan, self.prior_strength)

@@ -68,11 +68,24 @@ class Groups(NamedTuple):
         The prior has heavy tails: it widens for a group that lies further out than noise explains.
         """
         means = self.means.at(index)
-        beyond_noise = (means.mean - prior.mean) ** 2 - 2 * prior.noise / jnp.maximum(
-            means.count, 1
-        )
+        squared_error = prior.noise / jnp.maximum(means.count, 1)
+        beyond_noise = (means.mean - prior.mean) ** 2 - 2 * squared_error
         between = jnp.maximum(prior.between, jnp.where(means.count > 0, beyond_noise, 0))
         return means.posterior(prior.mean, prior.noise / between, prior.noise)
+
+    def effects(self) -> Array:
+        """Return how far each group's mean is from that of all, shrunk as by James and Stein.
+
+        All are 0 unless the groups differ by more than their measured noise explains.
+        """
+        counts, means = self.means.count.astype(jnp.float32), self.means.mean
+        total = counts.sum()
+        deviations = means - counts @ means / total
+        squares = counts @ deviations**2
+        noise = (self.scatter + squares / total) / (self.repeats + 1) + TINY
+        excess = jnp.where(self.repeats > 0, squares - (self.seen - 1) * noise, 0)
+        between = jnp.maximum(excess, 0) / total
+        return deviations * counts * between / (counts * between + noise)
 
     def log_likelihood(
         self, index: Index, reward: Array, prior: Prior, freedom: ArrayLike

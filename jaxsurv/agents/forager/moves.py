@@ -58,7 +58,7 @@ class Reversals(NamedTuple):
     def trust(self) -> Array:
         """Return the chance that each action's guess is right, or 0 if it is likelier wrong."""
         overall = (self.hits.sum() + 0.5) / (self.trials.sum() + 1)
-        rates = (self.hits + overall / 2) / (self.trials + 0.5)
+        rates = (self.hits + 2 * overall) / (self.trials + 2)
         return jnp.where((self.votes > 0) & (rates > 0.5), rates, 0)
 
     def plus(self, step: Transition, news: News) -> "Reversals":

@@ -3,20 +3,21 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxsurv.agents.forager.groups import TINY
-from jaxsurv.agents.forager.moves import FADE, MoveBeliefs, Moves
+from jaxsurv.agents.forager.groups import TINY, Groups
+from jaxsurv.agents.forager.moves import FADE, MoveBeliefs, Moves, News
 from jaxsurv.agents.forager.rewards import RewardBeliefs, Rewards
 from jaxsurv.agents.selection import highest
+from jaxsurv.protocols import Transition
 
 _FARTHEST = 1e4  # steps to a discovery, where none is in sight
 # Relative value iteration takes this share of the highest value off each, at each backup. That
 # changes no policy, and the highest value settles within some ten sweeps at any discount.
 _RELIEF = 0.1
 # A first try is also a discovery if its reward is the action's own, and now and then even if not.
-_OWN_REWARD, _EXCEPTION = 0.5, 0.05
+_OWN_REWARD, _EXCEPTION = 0.15, 0.05
 
 
 class Values(NamedTuple):
@@ -49,12 +50,16 @@ class Plan(NamedTuple):
     best: Array  # [3]: the highest of these two, and of `Outlook.probe`
     best_at: Array  # [3]: in which states
     agreement: Array  # [2]: the sums behind `locality`
+    first_tries: Groups  # [A]: what each action has been worth at its first try in a state
+    effects: Array  # [A]: what these say of the action in other states
     optimism: Array  # in standard errors
 
     @classmethod
-    def blank(cls, states: int, start: Array, optimism: ArrayLike) -> "Plan":
-        table, two, three = (jnp.zeros(shape, jnp.float32) for shape in ((states, 4), 2, 3))
-        return cls(table, two, three, jnp.full(3, start), two, jnp.float32(optimism))
+    def blank(cls, states: int, actions: int, start: Array, optimism: ArrayLike) -> "Plan":
+        shapes = (states, 4), 2, 3, actions
+        table, two, three, effects = (jnp.zeros(shape, jnp.float32) for shape in shapes)
+        best_at, first_tries = jnp.full(3, start), Groups.empty(actions)
+        return cls(table, two, three, best_at, two, first_tries, effects, jnp.float32(optimism))
 
     def at(self, states: Array) -> Values:
         rows = self.table[states]
@@ -70,19 +75,27 @@ class Plan(NamedTuple):
         products, squares = self.agreement
         return jnp.clip((products + cost**2 / 2) / (squares + cost**2), 0, 1)
 
-    def after_move(
-        self, state: Array, after: Array, is_surprise: Array, is_discovery: Array, cost: Array
-    ) -> "Plan":
-        """Give a new state its first values, or else learn about locality from a surprise."""
+    def after_move(self, step: Transition, news: News, cost: Array, strength: ArrayLike) -> "Plan":
+        """Give a new state its first values, and learn what to expect of untried actions."""
+        state, action, reward, after = step[:4]
         x, y = (self.at(where).neutral - self.usual[0] for where in (state, after))
         agreement = FADE * self.agreement + jnp.stack([2 * x * y, x**2 + y**2])
         row = self.table[state]
         expected = row.at[:2].set(self.usual + self.locality(cost) * (row[:2] - self.usual))
+        reached = jnp.where(news.is_discovery, expected, self.table[after])
+
+        def with_first_try() -> tuple[Groups, Array]:
+            tries = self.first_tries.plus(action, reward + reached[0] - expected[0], strength)
+            return tries, tries.effects()
+
+        first_tries, effects = lax.cond(
+            news.tries == 0, with_first_try, lambda: (self.first_tries, self.effects)
+        )
         return self._replace(
-            table=self.table.at[after].set(
-                jnp.where(is_discovery, expected, self.table[after]), mode="clip"
-            ),
-            agreement=jnp.where(is_surprise & ~is_discovery, agreement, self.agreement),
+            table=self.table.at[after].set(reached, mode="clip"),
+            agreement=jnp.where(news.is_surprise & ~news.is_discovery, agreement, self.agreement),
+            first_tries=first_tries,
+            effects=effects,
         )
 
     def backed_up(
@@ -123,10 +136,8 @@ def outlook_at(state: Array, model: Model, plan: Plan, strength: ArrayLike) -> O
     )
     guess = model.moves.reversals.guess(state)
     trust, guessed = jnp.where(guess >= 0, model.of_moves.trust, 0), plan.at(jnp.maximum(guess, 0))
-    seen, unknown = (
-        model.moves.successors.total(state, plan.at),
-        _unknown(state, model, plan, pay, arrival),
-    )
+    seen = model.moves.successors.total(state, plan.at)
+    unknown = _unknown(state, model, plan, pay, arrival)
 
     # A reward and its successor are shrunk alike, or a costly move would look like a bargain.
     concentration = model.of_moves.concentration
@@ -141,9 +152,10 @@ def outlook_at(state: Array, model: Model, plan: Plan, strength: ArrayLike) -> O
     walks = tries + concentration * trust
     walk = (seen.search + concentration * trust * guessed.search) / (walks + TINY) - 1
     search = jnp.maximum(probe, jnp.where(walks > 0, walk, -_FARTHEST))
+    paid = own + plan.effects * weight / (tries + weight)
     actions = Values(
-        (1 - share) * own + ahead(0),
-        (1 - share) * (own + plan.optimism * own_error) + ahead(1),
+        (1 - share) * paid + ahead(0),
+        (1 - share) * (paid + plan.optimism * own_error) + ahead(1),
         search - (1 - share) * _steps_lost(own, rewards.by_action.mean, cost),
     )
     return Outlook(arrival, actions, highest(probe, available_at(model, state)))
@@ -170,9 +182,8 @@ def _chance_of_discovery(state: Array, model: Model, tries: Array, trust: Array)
     goes_on = jnp.arange(len(tries)) == model.moves.discoveries.found_by[state]
     unforeseen = (1 - trust) * concentration / (tries + concentration)
     of_reward = _OWN_REWARD * (1 - model.of_rewards.arrival_share) + _EXCEPTION
-    return unforeseen * jnp.where(goes_on, going_on, turning) + (tries == 0) * of_reward / len(
-        tries
-    )
+    of_state = unforeseen * jnp.where(goes_on, going_on, turning)
+    return of_state + (tries == 0) * of_reward / len(tries)
 
 
 def _steps_lost(reward: Array, usual: Array, cost: Array) -> Array:
