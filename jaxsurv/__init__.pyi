@@ -5,6 +5,7 @@ from . import plots as plots
 from . import safety as safety
 from . import sampling as sampling
 from . import solvers as solvers
+from . import suite as suite
 from ._core.pytrees import pytree as pytree
 from ._core.pytrees import static as static
 from ._life.life import Status as Status

@@ -50,7 +50,7 @@ class Means(NamedTuple):
     ) -> tuple[Array, Array]:
         """Return the mean and variance under a normal prior that is worth `strength` samples."""
         weight = 1 / (self.count + strength)
-        return prior + self.count * weight * (self.mean - prior), noise_variance * weight
+        return self.count * weight * (self.mean - prior) + prior, weight * noise_variance
 
 
 class Successors(NamedTuple):

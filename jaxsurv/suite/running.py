@@ -1,0 +1,123 @@
+"""Runs agents and the baselines on the suite's test worlds."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import pandas as pd
+import xarray as xr
+from tqdm.auto import tqdm
+
+from jaxsurv._core import checks
+from jaxsurv._life.settings import check_agent_shape
+from jaxsurv._study.combining import combine
+from jaxsurv._study.simulation import simulate
+from jaxsurv.protocols import Agent
+from jaxsurv.solvers import best_survival
+from jaxsurv.suite.families import FAMILIES, Family, chosen_families, family_of
+from jaxsurv.suite.rivals import BASELINES, baselines
+
+Entrant = Agent | Callable[[str, str], Agent]
+Families = Iterable[str | Family] | str | Family | None
+
+WORLDS, LIVES = 10, 32
+
+
+def run(
+    agents: Mapping[str, Entrant],
+    families: Families = None,
+    *,
+    worlds: int = WORLDS,
+    lives: int = LIVES,
+    seed: int = 0,
+    with_baselines: bool = True,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Run agents on the test worlds of each family, at both its budgets.
+
+    Args:
+        agents: By label. In the place of an agent there may be a function that returns one for the
+            name of a family and for "tight" or "easy".
+        families: Names of `FAMILIES`, or your own `Family` objects. By default, all of ours.
+        worlds: How many of each family.
+        lives: How many in each world.
+        seed: Of the lives. The worlds do not depend on it.
+        with_baselines: Add the baselines, which have been tuned only for our families.
+        progress: Show a progress bar.
+
+    Returns:
+        A result with the dimensions family, budget, env, agent and life. It has the `limit` of the
+        mean final budget, for an agent that knows the world and cannot be ruined, and each life's
+        `share` of that. `is_baseline` marks the agents that were added.
+
+    >>> agents = {"Sum": js.agents.EmpiricalSum()}
+    >>> runs = js.suite.run(agents, "Gaussian bandits", worlds=2, with_baselines=False)
+    >>> runs.budget.values.tolist()
+    ['tight', 'easy']
+    """
+    if not isinstance(agents, Mapping):
+        raise TypeError(
+            f'agents must be a dict by label, such as {{"mine": agent}}, got {agents!r}'
+        )
+    chosen = chosen_families(families)
+    checks.integer("lives", lives, 1)
+    # All are built first, so that a mistake does not cost the families before it.
+    fields = {
+        (family.name, budget): _field(agents, family, budget, with_baselines)
+        for family in chosen
+        for budget in family.budgets
+    }
+    by_family = {}
+    for family in tqdm(chosen, "Families", disable=not progress):
+        envs, by_budget = family.test_worlds(worlds), {}
+        for budget, amount in family.budgets.items():
+            field = fields[family.name, budget]
+            runs = simulate(
+                envs, field, amount, lives=lives, horizon=family.horizon, seed=seed, curve_points=1
+            )
+            limit = xr.DataArray(family.limits(envs.values(), budget), dims="env")
+            by_budget[budget] = runs.assign(limit=limit, share=runs.final_budget / limit)
+        by_family[family.name] = combine(by_budget, "budget")
+    runs = combine(by_family, "family").transpose("family", "budget", ...)
+    return runs.assign(is_baseline=~runs.agent.isin(list(agents)))
+
+
+def _field(
+    agents: Mapping[str, Entrant], family: Family, budget: str, with_baselines: bool
+) -> dict[str, Agent]:
+    field: dict[str, Agent] = {}
+    for label, agent in agents.items():
+        is_function = callable(agent) and not hasattr(agent, "act")
+        field[label] = agent(family.name, budget) if is_function else agent  # type: ignore[assignment, operator]
+        check_agent_shape(field[label])
+    if not with_baselines:
+        return field
+    if FAMILIES.get(family.name) != family:
+        raise ValueError(
+            f"no baseline has been tuned for your family {family.name!r}: pass with_baselines=False"
+        )
+    for label in field.keys() & BASELINES.keys():
+        raise ValueError(f"the label {label!r} is that of a baseline: choose another")
+    return field | baselines(family.name, budget)
+
+
+def limits(family: str | Family, worlds: int = WORLDS) -> pd.DataFrame:
+    """Return the most that an agent could reach in each test world, if it knew the world.
+
+    Args:
+        family: The name of one of `FAMILIES`, or your own.
+        worlds: How many.
+
+    Returns:
+        A row for each world and budget, with the limit of the mean `final_budget`, and bounds on
+        the highest chance of survival, from `js.solvers`.
+
+    >>> list(js.suite.limits("Bernoulli bandits", worlds=1))
+    ['env', 'budget', 'final_budget', 'survival_lower', 'survival_upper']
+    """
+    family, rows = family_of(family), []
+    for seed, world in family.test_worlds(worlds).items():
+        for budget, amount in family.budgets.items():
+            (final,) = family.limits([world], budget)
+            bounds = best_survival(world, amount, family.horizon)
+            rows.append((seed, budget, final, float(bounds.lower), float(bounds.upper)))
+    columns = ["env", "budget", "final_budget", "survival_lower", "survival_upper"]
+    return pd.DataFrame(rows, columns=columns)
