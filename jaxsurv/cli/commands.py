@@ -124,6 +124,30 @@ def run(
         print(f"{overview(runs)}\n\nResults are in {out}")
 
 
+@app.command()
+def suite(
+    out: Out = Path("results"),
+    families: Annotated[
+        list[str] | None, typer.Option("--family", help="Run only this family. Repeatable.")
+    ] = None,
+    worlds: Annotated[int | None, typer.Option(min=1, help="Of each family.")] = None,
+    lives: Annotated[int | None, typer.Option(min=1, help="In each world.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seed of all random streams.")] = 0,
+    progress: Progress = True,
+) -> None:
+    """Run Forager and the baselines on the benchmark, and write its leaderboard."""
+    _get_ready(out)
+    size = {name: x for name, x in {"worlds": worlds, "lives": lives}.items() if x is not None}
+
+    from jaxsurv.cli.report import only_writer_to
+    from jaxsurv.suite import report, running
+
+    with only_writer_to(out):
+        agents = {"Forager": jaxsurv.agents.Forager()}
+        runs = running.run(agents, families, seed=seed, progress=progress, **size)  # type: ignore[arg-type]
+        print(f"{report.write(runs, out, 'Forager')}\n\nThe figure and the data are in {out}")
+
+
 def _get_ready(out: Path) -> None:
     """Fail now if the folder cannot be written, and keep compiled programs for the next run."""
     out.mkdir(parents=True, exist_ok=True)
