@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from jaxsurv._compiler.primitives import (  # noqa: F401 (importing them registers their rules)
     control,
     indexing,
+    products,
     random,
     reductions,
     shapes,

@@ -26,7 +26,7 @@ _COMBINE: dict[str, Combine] = {
 }
 
 
-def _with_axes(outer: Index, axes: Sequence[int], inner: Index) -> Index:
+def with_axes(outer: Index, axes: Sequence[int], inner: Index) -> Index:
     """Return an index with `inner` on some axes, and `outer` on the others."""
     given, others = dict(zip(axes, inner, strict=True)), iter(outer)
     return tuple(given[i] if i in given else next(others) for i in range(len(outer) + len(inner)))
@@ -35,19 +35,23 @@ def _with_axes(outer: Index, axes: Sequence[int], inner: Index) -> Index:
 def _line(x: Array, axes: Sequence[int], at: Index) -> Callable[[Scalar], Scalar]:
     """Return the elements that one element of a reduction combines, by their number."""
     lengths = tuple(x.shape[axis] for axis in axes)
-    return lambda i: x.at(_with_axes(at, axes, unflatten(i, lengths)))
+    return lambda i: x.at(with_axes(at, axes, unflatten(i, lengths)))
 
 
 def _total(count: int, term: Callable[[Scalar], Scalar], combine: Combine) -> Scalar:
     return fold(count, [term(constant(0))], lambda so_far, i: [combine(so_far[0], term(i))])[0]
 
 
-def _reduced(call: Call, count: int, element: Element) -> Array:
-    """Return a result that is unrolled if its code stays small, and else worked out in a loop."""
+def is_unrolled(call: Call, count: int) -> bool:
+    """Tell whether a reduction's code stays small without a loop over its result."""
     size, unrolled = math.prod(call.shape), current().unrolled
-    if size <= 2 or (count <= unrolled and (size > unrolled or size * count <= 4 * unrolled)):
+    return size <= 2 or (count <= unrolled and (size > unrolled or size * count <= 4 * unrolled))
+
+
+def _reduced(call: Call, count: int, element: Element) -> Array:
+    if is_unrolled(call, count):
         return call.result(element)
-    buffer = temporary(call.dtype, size, Kind.PRIVATE)
+    buffer = temporary(call.dtype, math.prod(call.shape), Kind.PRIVATE)
     arrays.for_each(call.shape, lambda at: buffer.store(element(at[0]), flatten(at[0], call.shape)))
     return arrays.read(buffer, call.shape)
 
@@ -113,7 +117,7 @@ def running_total(call: Call, x: Array) -> Array:
 
     def along(at: Index) -> None:
         def step(so_far: list[Scalar], i: Scalar) -> list[Scalar]:
-            index = _with_axes(at, [axis], (length - 1 - i if call.params["reverse"] else i,))
+            index = with_axes(at, [axis], (length - 1 - i if call.params["reverse"] else i,))
             total = functools.reduce(combine, [*so_far, x.at(index)])
             totals.store(total, flatten(index, x.shape))
             return [total]
@@ -127,30 +131,3 @@ def running_total(call: Call, x: Array) -> Array:
         for at in arrays.indices(others):
             along(at)
     return arrays.read(totals, x.shape)
-
-
-@rule("dot_general")
-def dot(call: Call, *operands: Array) -> Array:
-    contracted, batch = call.params["dimension_numbers"]
-    left, right = map(arrays.evaluated, operands)
-    lengths = tuple(left.shape[axis] for axis in contracted[0])
-    shared, last_of_left = len(batch[0]), len(left.shape) - len(lengths)
-
-    def element(at: Index) -> Scalar:
-        def factor(side: int, x: Array, free: Index, i: Scalar) -> Scalar:
-            axes = (*batch[side], *contracted[side])
-            return x.at(_with_axes(free, axes, (*at[:shared], *unflatten(i, lengths))))
-
-        def term(i: Scalar) -> Scalar:
-            x, y = (
-                factor(0, left, at[shared:last_of_left], i),
-                factor(1, right, at[last_of_left:], i),
-            )
-            x, y = x.astype(call.dtype), y.astype(call.dtype)
-            return x & y if call.dtype == BOOL else x * y
-
-        return _total(math.prod(lengths), term, _COMBINE["sum"])
-
-    if not math.prod(lengths):
-        return call.result(lambda at: constant(0, call.dtype))
-    return _reduced(call, math.prod(lengths), element)
