@@ -7,8 +7,11 @@ keeps the budget and ends the life, so neither has to.
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import jax
 from jax import Array
 from jax.typing import ArrayLike
+
+Observation = Any  # the number of a state, or any pytree of arrays
 
 
 class Start(NamedTuple):
@@ -19,7 +22,7 @@ class Start(NamedTuple):
         knowledge: A pytree of all that the world discloses in advance.
     """
 
-    observation: ArrayLike
+    observation: Observation
     knowledge: Any = None
 
 
@@ -35,7 +38,7 @@ class Outcome(NamedTuple):
         ruined: The life ends in ruin, whatever its budget. Any budget that is left is lost.
     """
 
-    observation: ArrayLike
+    observation: Observation
     reward: ArrayLike
     terminal: ArrayLike = False
     restarted: ArrayLike = False
@@ -59,9 +62,14 @@ class Briefing:
     n_states: int
     n_actions: int
     horizon: Array
-    observation: Array
+    observation: Observation
     knowledge: Any = None
     available_actions: Array | None = None
+
+    @property
+    def observation_shapes(self) -> Observation:
+        """The pytree of every observation, with a `jax.ShapeDtypeStruct` for each array."""
+        return jax.eval_shape(lambda: self.observation)
 
 
 class Situation(NamedTuple):
@@ -74,7 +82,7 @@ class Situation(NamedTuple):
         available_actions: Booleans, [A], or None if every state has every action.
     """
 
-    observation: Array
+    observation: Observation
     budget: Array
     time: Array
     available_actions: Array | None = None
@@ -94,10 +102,10 @@ class Transition(NamedTuple):
         time: Steps taken before this one.
     """
 
-    observation: Array
+    observation: Observation
     action: Array
     reward: Array
-    next_observation: Array
+    next_observation: Observation
     terminal: Array
     restarted: Array
     safe: Array | None
@@ -113,7 +121,7 @@ class Environment(Protocol):
 
     @property
     def n_states(self) -> int:
-        """Observations are integers below this, or any array if it is 0."""
+        """Observations are integers below this, or any pytree of arrays if it is 0."""
 
     @property
     def n_actions(self) -> int:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
@@ -45,7 +46,13 @@ def ledger_columns(ledger: Ledger) -> dict[str, Array]:
 
 def trace_columns(row: Step) -> dict[str, Array]:
     """Return the columns that a trace has, by their names in the results."""
-    return {f"trace_{name}": x for name, x in row._asdict().items() if x is not None}
+    columns = {}
+    for path, column in jax.tree.leaves_with_path(row):
+        name = re.sub(r"\W", "_", jax.tree_util.keystr(path, simple=True, separator="_"))
+        if f"trace_{name}" in columns:
+            raise ValueError(f"two parts of the observation are both trace_{name}: rename one")
+        columns[f"trace_{name}"] = column
+    return columns
 
 
 def size_in_bytes(tree: object) -> int:

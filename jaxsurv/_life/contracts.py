@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsurv._core.built_in import is_built_in, jit_for
@@ -66,10 +67,18 @@ def _pair(method: str, result: Any, second: str, kind: type = object) -> tuple[A
     return result
 
 
-def _observation(method: str, env: Environment, observation: Any) -> Array:
+def _observation(method: str, env: Environment, observation: Any) -> Any:
+    name = f"the observation from {method}"
+    is_array = jax.tree_util.all_leaves([observation])
+    if env.n_states and not is_array:
+        kind = type(observation).__name__
+        raise TypeError(f"{name} must be one integer, got a {kind}: set n_states to 0 for a pytree")
     if env.n_states:
-        return scalar(f"the observation from {method}", observation, jnp.int32)
-    return as_state(jnp.asarray(observation))
+        return scalar(name, observation, jnp.int32)
+    for path, leaf in jax.tree.leaves_with_path(observation):
+        if not isinstance(leaf, Array | np.ndarray | np.generic | int | float):
+            raise TypeError(f"{name}{jax.tree_util.keystr(path)} must be an array, got {leaf!r}")
+    return as_state(observation)
 
 
 def available_actions(env: Environment) -> Array | None:

@@ -16,7 +16,7 @@ from jaxsurv._life import contracts
 from jaxsurv._life.balance import Balance, is_spent, rounding_of
 from jaxsurv._life.episodes import Episodes
 from jaxsurv._life.streams import Stream, life_key, life_words, stream_key
-from jaxsurv.protocols import Agent, Briefing, Environment, Situation, Transition
+from jaxsurv.protocols import Agent, Briefing, Environment, Observation, Situation, Transition
 
 
 class Status(IntEnum):
@@ -81,7 +81,7 @@ class Life(NamedTuple):
     words: Array  # [2]: the root of its random streams
     world: Any
     agent: Any
-    observation: Array
+    observation: Observation
     tried: Array | None  # one bit for each state and action
     ledger: Ledger
     episodes: Episodes | None
@@ -90,7 +90,7 @@ class Life(NamedTuple):
 class Step(NamedTuple):
     """One row of a trace. It means nothing once the life has ended: see `blank`."""
 
-    state: Array  # where the action was taken
+    state: Observation  # where the action was taken
     action: Array
     reward: Array
     budget: Array  # after the reward; the total reward so far in a life without a budget
@@ -114,7 +114,7 @@ def begin(setting: Setting, key: Array) -> Life:
     """Return a life that has taken no step."""
     env, words = setting.env, life_words(key)
     world, start = contracts.reset(env, stream_key(words, Stream.RESET))
-    observation = jnp.asarray(start.observation)
+    observation = start.observation
     disclosed = observation, start.knowledge, contracts.available_actions(env)
     briefing = Briefing(env.n_states, env.n_actions, setting.horizon, *disclosed)
     agent = contracts.as_state(setting.agent.init(stream_key(words, Stream.INIT), briefing))
@@ -199,10 +199,10 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
 
     label = None if safe is None else safe.astype(jnp.int8)
     mode = jnp.asarray(mode, jnp.int8)
-    row = Step(now.observation, action, reward, counted.shown_budget(setting.mortal), mode, label)
-    return Life(
-        life.words, world, agent, observation, tried, if_alive(counted, ledger), episodes
-    ), row
+    seen = jax.tree.map(lambda x: x.astype(jnp.int8) if x.dtype == bool else x, now.observation)
+    row = Step(seen, action, reward, counted.shown_budget(setting.mortal), mode, label)
+    ledger = if_alive(counted, ledger)
+    return Life(life.words, world, agent, observation, tried, ledger, episodes), row
 
 
 def pair_count(env: Environment) -> Any:

@@ -1,7 +1,7 @@
 """Any of our worlds as a Gymnasium environment, under the engine's own rules."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +41,25 @@ def _advance(setting: Setting, before: Life, action: Array) -> tuple[Life, life.
     return life.advance(replace(setting, agent=_Puppet(action)), before, before.ledger.steps)
 
 
+def _plain(tree: Any) -> Any:
+    """Return a pytree as nested dicts and tuples, which are all that Gymnasium has spaces for."""
+    if isinstance(tree, Mapping):
+        return {key: _plain(part) for key, part in tree.items()}
+    children = jax.tree.leaves(tree, is_leaf=lambda part: part is not tree)
+    return tree if jax.tree_util.all_leaves([tree]) else tuple(map(_plain, children))
+
+
+def _space_of(shapes: Any) -> gymnasium.Space[Any]:
+    if isinstance(shapes, dict):
+        return gymnasium.spaces.Dict({key: _space_of(part) for key, part in shapes.items()})
+    if isinstance(shapes, tuple):
+        return gymnasium.spaces.Tuple(map(_space_of, shapes))
+    low, high = (0, 1) if shapes.dtype == bool else (-np.inf, np.inf)
+    if np.issubdtype(shapes.dtype, np.integer):
+        low, high = np.iinfo(shapes.dtype).min, np.iinfo(shapes.dtype).max
+    return gymnasium.spaces.Box(low, high, shapes.shape, shapes.dtype)
+
+
 class BudgetedEnv(gymnasium.Env[Any, Any]):
     """An episode is a life: ruin or a terminal state terminates it; the horizon truncates it."""
 
@@ -55,7 +74,7 @@ class BudgetedEnv(gymnasium.Env[Any, Any]):
             self.observation_space = gymnasium.spaces.Discrete(env.n_states)
         else:
             seen = jax.eval_shape(lambda: contracts.reset(env, life_key(0, 0))[1].observation)
-            self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, seen.dtype)
+            self.observation_space = _space_of(_plain(seen))
 
     @functools.cached_property
     def _setting(self) -> Setting:
@@ -90,8 +109,9 @@ class BudgetedEnv(gymnasium.Env[Any, Any]):
         return self._observed(after), float(row.reward), terminated, truncated, info
 
     def _observed(self, current: Life) -> Any:
-        numbered = self._setting.env.n_states
-        return int(current.observation) if numbered else np.array(current.observation)
+        if self._setting.env.n_states:
+            return int(current.observation)
+        return jax.tree.map(np.array, _plain(current.observation))
 
     def _info(self, budget: Array) -> dict[str, Any]:
         return {"budget": float(budget) if self._setting.mortal else np.inf}
