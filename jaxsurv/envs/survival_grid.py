@@ -8,11 +8,10 @@ from jax import Array
 
 from jaxsurv._core import checks
 from jaxsurv._core.built_in import standard_promotion
-from jaxsurv._core.pytrees import assign, pytree
+from jaxsurv._core.pytrees import pytree
+from jaxsurv.envs.desert import check_desert
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld, arrays_for
 from jaxsurv.envs.grid_layout import MOVES, layout_of
-
-MOST_CELLS = 4_000_000
 
 _ONE: Any = np.ones(1, np.float32)
 
@@ -61,41 +60,7 @@ class SurvivalGrid(FiniteWorld):
     restart: bool = False
 
     def __post_init__(self) -> None:
-        checks.integer("width", self.width, 1)
-        checks.integer("height", self.height, 1)
-        checks.integer("width * height", self.width * self.height, 1, MOST_CELLS)
-        checks.number("spread", self.spread, 0, 1)
-        checks.number("reward_variance", self.reward_variance, 0)
-        assign(self, slip=checks.probability("slip", self.slip))
-        cost = checks.items("cost", self.cost, "(first column, last column)", 2)
-        assign(self, cost=tuple(checks.number("cost", end) for end in cost))
-        if not checks.is_traced(self.walls, self.start, self.terminal, self.deadly):
-            self._check_cells()
-
-    def _check_cells(self) -> None:
-        start, spots = self._cell("start", self.start), []
-        kind_of = {start: "start"}
-        for kind in ("walls", "terminal", "deadly"):
-            listed = checks.items(kind, getattr(self, kind), "a list of (x, y)")
-            cells = sorted({self._cell(f"{kind}[{i}]", cell) for i, cell in enumerate(listed)})
-            for cell in cells:
-                if kind_of.setdefault(cell, kind) != kind:
-                    raise ValueError(f"{kind_of[cell]} and {kind} must not share the cell {cell}")
-            assign(self, **{kind: np.array(cells, np.int32) if cells else ()})
-        if self.restart and not len(self.terminal):
-            raise ValueError("restart needs terminal cells to restart from")
-        for i, spot in enumerate(checks.items("spots", self.spots, "a list of (x, y, reward)")):
-            *place, reward = checks.items(f"spots[{i}]", spot, "(x, y, reward)", 3)
-            name = f"spots[{i}]"
-            spots.append((*self._cell(name, place), checks.number(f"{name} reward", reward)))
-        assign(self, start=start, spots=tuple(spots))
-
-    def _cell(self, name: str, cell: Any) -> tuple[int, int]:
-        x, y = checks.items(name, cell, "(x, y)", 2)
-        return (
-            checks.integer(f"{name} x", x, 0, self.width - 1),
-            checks.integer(f"{name} y", y, 0, self.height - 1),
-        )
+        check_desert(self, checks.integer, ("walls", "terminal", "deadly"))
 
     @property
     def n_states(self) -> int:
