@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 
 from jaxsurv._core import built_in, checks
 
@@ -41,6 +42,11 @@ def class_name(cls: type) -> str:
 def assign(instance: Any, **fields: Any) -> None:
     """Store checked values in a frozen instance, from its `__post_init__`."""
     vars(instance).update(fields)
+
+
+def as_vector(tree: Any) -> jax.Array:
+    """Return all the numbers of a pytree in one row of float32."""
+    return jnp.concatenate([jnp.asarray(x, jnp.float32).ravel() for x in jax.tree.leaves(tree)])
 
 
 def _text(name: str, value: Any) -> str:

@@ -2,25 +2,32 @@
 
 from typing import Any
 
+from jaxsurv.envs.binned import Binned
 from jaxsurv.envs.cliff import Cliff
 from jaxsurv.envs.gymnasium_import import from_gymnasium
+from jaxsurv.envs.gymnax_import import from_gymnax
 from jaxsurv.envs.hazard_grid import HazardGrid
 from jaxsurv.envs.maps import grid_from_text, random_grid
 from jaxsurv.envs.safety_world import SafetyWorld
+from jaxsurv.envs.survival_field import SurvivalField, random_field
 from jaxsurv.envs.survival_grid import SurvivalGrid
 from jaxsurv.envs.tabular import Tabular
 from jaxsurv.envs.terrain import Terrain
 from jaxsurv.protocols import Environment
 
 __all__ = [
+    "Binned",
     "Cliff",
     "HazardGrid",
     "SafetyWorld",
+    "SurvivalField",
     "SurvivalGrid",
     "Tabular",
     "Terrain",
     "from_gymnasium",
+    "from_gymnax",
     "grid_from_text",
+    "random_field",
     "random_grid",
     "to_gymnasium",
 ]

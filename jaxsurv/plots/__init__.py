@@ -9,6 +9,7 @@ from jaxsurv.plots.curves import (
     measure,
     survival_curves,
 )
+from jaxsurv.plots.fields import field_map
 from jaxsurv.plots.heat import heat_map
 from jaxsurv.plots.maps import (
     path,
@@ -27,6 +28,7 @@ __all__ = [
     "animate",
     "budget_fan",
     "episode_curve",
+    "field_map",
     "heat_map",
     "limit",
     "mean_curve",

@@ -32,7 +32,7 @@ def animate(
     >>> runs = js.simulate(grid, js.agents.STQ(), 100, lives=20, horizon=300, trace=True)
     >>> js.plots.animate(grid, runs.sel(life=0), frames=3).save("life.gif", writer="pillow")
     """
-    x, y = np.asarray(env.cells)[visited(life)].T
+    x, y = visited(env, life).T
     rewards = env.mean_rewards() if hasattr(env, "mean_rewards") else life["table_reward"]
     ax = state_map(env, rewards, "Mean reward", ax=ax, cmap="cividis")
     (trail,) = ax.plot([], [], color="white", linewidth=1.2, alpha=0.7)

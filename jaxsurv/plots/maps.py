@@ -8,6 +8,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from jaxsurv._core.axes import without_padding
+from jaxsurv.envs import SurvivalField
 from jaxsurv.envs.grid_layout import MOVES
 from jaxsurv.plots import style
 
@@ -34,8 +35,9 @@ def _checked(values: Any, shape: tuple[int, ...]) -> np.ndarray:
     return values
 
 
-def _frame(env: Any, ax: Axes | None) -> Axes:
-    width, height = _cells(env).max(axis=0) + 1
+def frame(env: Any, ax: Axes | None) -> Axes:
+    is_field = isinstance(env, SurvivalField)
+    width, height = (env.width, env.height) if is_field else _cells(env).max(axis=0) + 1
     ax = style.axes(ax, (6.4, float(np.clip(5.2 * height / width + 0.9, 1.8, 5.4))))
     ax.set(xlim=(-0.5, width - 0.5), ylim=(-0.5, height - 0.5), xlabel="x", ylabel="y")
     ax.set(aspect="equal", facecolor=_WALL)
@@ -44,10 +46,14 @@ def _frame(env: Any, ax: Axes | None) -> Axes:
     return ax
 
 
-def _color_bar(ax: Axes, colored: Any, label: str | None) -> None:
+def color_bar(ax: Axes, colored: Any, label: str | None) -> None:
     if label is not None:
         beside = ax.inset_axes((1.02, 0, 0.025, 1))
         ax.figure.colorbar(colored, cax=beside, label=style.plain(label))
+
+
+def draw_arrows(ax: Axes, x: Any, y: Any, east: Any, north: Any) -> None:
+    ax.quiver(x, y, 0.45 * east, 0.45 * north, units="xy", angles="xy", scale=1, **_ARROW)
 
 
 def as_image(env: Any, values: Any) -> np.ndarray:
@@ -77,8 +83,8 @@ def state_map(
     >>> grid = js.envs.SurvivalGrid()
     >>> ax = js.plots.state_map(grid, grid.mean_rewards(), "Mean reward")
     """
-    image, ax = as_image(env, values), _frame(env, ax)
-    _color_bar(ax, ax.imshow(image, origin="lower", interpolation="none", **colors), label)
+    image, ax = as_image(env, values), frame(env, ax)
+    color_bar(ax, ax.imshow(image, origin="lower", interpolation="none", **colors), label)
     return ax
 
 
@@ -97,11 +103,11 @@ def q_map(env: Any, q: Any, label: str = "Action value", *, ax: Axes | None = No
     >>> grid = js.envs.SurvivalGrid()
     >>> ax = js.plots.q_map(grid, js.solvers.q_values(grid))
     """
-    q, ax = _checked(q, (env.n_states, len(MOVES))), _frame(env, ax)
+    q, ax = _checked(q, (env.n_states, len(MOVES))), frame(env, ax)
     wedges = np.array([[(0, 0), (x - y, y + x), (x + y, y - x)] for x, y in MOVES]) / 2
     corners: Any = (_cells(env)[:, None, None] + wedges).reshape(-1, 3, 2)
     triangles = PolyCollection(corners, array=q.ravel(), edgecolors="face", linewidths=0.2)
-    _color_bar(ax, ax.add_collection(triangles), label)
+    color_bar(ax, ax.add_collection(triangles), label)
     return ax
 
 
@@ -119,11 +125,10 @@ def policy_map(env: Any, q: Any, *, ax: Axes | None = None) -> Axes:
     >>> grid = js.envs.SurvivalGrid()
     >>> ax = js.plots.policy_map(grid, js.solvers.q_values(grid))
     """
-    q, ax = _checked(q, (env.n_states, env.n_actions)), _frame(env, ax)
+    q, ax = _checked(q, (env.n_states, env.n_actions)), frame(env, ax)
     best = np.isclose(q, q.max(axis=1, keepdims=True), rtol=1e-6, atol=0)
     states, actions = np.nonzero((best & ~best.all(axis=1, keepdims=True))[:, : len(MOVES)])
-    arrows = *_cells(env)[states].T, *(0.45 * np.array(MOVES)[actions].T)
-    ax.quiver(*arrows, units="xy", angles="xy", scale=1, **_ARROW)
+    draw_arrows(ax, *_cells(env)[states].T, *np.array(MOVES)[actions].T)
     return ax
 
 
@@ -168,7 +173,7 @@ def safety_map(env: Any, hazard: Any, certified: Any, *, ax: Axes | None = None)
     >>> x, y = world.cells.T
     >>> ax = js.plots.safety_map(world, hazard=x > 12, certified=x < 5)
     """
-    ax = _frame(env, ax)
+    ax = frame(env, ax)
     ax.set_facecolor("white")
     square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
     for label, chosen, color in (
@@ -180,19 +185,21 @@ def safety_map(env: Any, hazard: Any, certified: Any, *, ax: Axes | None = None)
     return ax
 
 
-def visited(life: Any) -> np.ndarray:
-    """Return the states at which one traced life acted, in order."""
+def visited(env: Any, life: Any) -> np.ndarray:
+    """Return the places (x, y) at which one traced life acted, in order."""
     states = style.traced(life, "state")
-    if states.dims != ("step",):
-        raise ValueError(f"select one life and setting first; these are left: {states.dims[:-1]}")
-    return states.values[states.values >= 0].astype(int)
+    if left := states.dims[: states.dims.index("step")]:
+        raise ValueError(f"select one life and setting first; these are left: {left}")
+    if isinstance(env, SurvivalField):
+        return states.dropna("step").values
+    return _cells(env)[states.values[states.values >= 0].astype(int)]
 
 
 def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the way that one traced life went, with a cross on each unsafe action.
 
     Args:
-        env: A world with `cells`, such as a `SurvivalGrid`.
+        env: A world with `cells`, such as a `SurvivalGrid`; or a `SurvivalField`.
         life: One life of one setting, with its trace, as from `replay`.
         ax: Where to draw. By default, in a new figure.
 
@@ -203,7 +210,7 @@ def path(env: Any, life: Any, *, ax: Axes | None = None) -> Axes:
     >>> runs = js.simulate(grid, js.agents.STQ(), 100, lives=20, horizon=300, trace=True)
     >>> ax = js.plots.path(grid, runs.sel(life=0))
     """
-    ax, (x, y) = _frame(env, ax) if ax is None else ax, _cells(env)[visited(life)].T
+    ax, (x, y) = frame(env, ax) if ax is None else ax, visited(env, life).T
     ax.plot(
         x, y, color="black", linewidth=1, marker="o", markersize=3, markevery=[-1], label="Path"
     )
