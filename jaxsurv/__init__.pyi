@@ -1,5 +1,6 @@
 from . import agents as agents
 from . import envs as envs
+from . import networks as networks
 from . import papers as papers
 from . import plots as plots
 from . import safety as safety

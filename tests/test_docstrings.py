@@ -14,7 +14,7 @@ import jaxsurv as js
 from tests.helpers import ROOT
 
 MODULES = js, js.agents, js.envs, js.plots, js.safety, js.sampling, js.solvers
-MODULES += js.suite, js.papers.stq, js.papers.lobisarl
+MODULES += js.networks, js.suite, js.papers.stq, js.papers.lobisarl
 
 
 def public():

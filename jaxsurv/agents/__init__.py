@@ -2,7 +2,9 @@
 
 from jaxsurv.agents.bandit_gambler import BanditGambler
 from jaxsurv.agents.bandits import UCB1, AlarmedUCB, EmpiricalSum, ThompsonSampling
+from jaxsurv.agents.deep_stq import DeepSTQ
 from jaxsurv.agents.double_q import DoubleQLearning
+from jaxsurv.agents.dqn import DQN
 from jaxsurv.agents.dyna_q import DynaQ
 from jaxsurv.agents.forager import Forager
 from jaxsurv.agents.lobisarl import LoBiSaRL
@@ -22,11 +24,13 @@ from jaxsurv.agents.thermostat import thermostat
 from jaxsurv.agents.two_modes import TwoModes
 
 __all__ = [
+    "DQN",
     "SARSA",
     "STQ",
     "UCB1",
     "AlarmedUCB",
     "BanditGambler",
+    "DeepSTQ",
     "DoubleQLearning",
     "DynaQ",
     "EmpiricalSum",

@@ -29,8 +29,11 @@ AGENTS += [(js.agents.Safest(COIN, 100, 60), COIN), (js.agents.Policy([[0.5, 0.5
 BASELINES = ["SARSA", "DoubleQLearning", "DynaQ", "RMax", "PosteriorSampling", "UCB1"]
 BASELINES += ["AlarmedUCB", "ThompsonSampling", "EmpiricalSum", "BanditGambler"]
 AGENTS += [(getattr(js.agents, name)(), COIN) for name in BASELINES]
+FIELD = js.envs.SurvivalField(terminal=[(3, 3)], deadly=[(4, 0)], restart=True)
+AGENTS += [(js.agents.DQN(), FIELD), (js.agents.DeepSTQ(), GRID)]
 WORLDS = [GRID, js.envs.HazardGrid(5), corridor(), js.envs.Tabular.bandit([0, 1])]
 WORLDS += [js.envs.Cliff(4), js.envs.Terrain([[1, 2]], [[0, 1]], [-1], 1, stay=False)]
+WORLDS += [FIELD, js.envs.Binned(FIELD, 3)]
 
 
 def name_of(part):
