@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from jaxsurv.suite.families import chosen_families
-from jaxsurv.suite.rivals import BASELINES
+from jaxsurv.suite.rivals import kinds_for
 from jaxsurv.suite.tuning import tune
 
 TUNED = Path(__file__).parents[1] / "jaxsurv" / "suite" / "tuned.json"
@@ -18,6 +18,7 @@ SMALLER = {
     "R-max": {"candidates": 96, "lives": 8},
     "posterior sampling": {"candidates": 80, "lives": 8, "worlds": 6},
     "Bandit-Gambler": {"lives": 8, "worlds": 6},
+    "DQN": {"candidates": 48, "lives": 4, "worlds": 4},
 }
 
 
@@ -27,7 +28,7 @@ def main(*names: str) -> None:
         for budget in family.budgets:
             found = {
                 name: tune(*baseline, family, budget, **SMALLER.get(name, {}))
-                for name, baseline in BASELINES.items()
+                for name, baseline in kinds_for(family.name).items()
             }
             tuned.setdefault(family.name, {})[budget] = found
             print(family.name, budget, found, flush=True)

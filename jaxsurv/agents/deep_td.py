@@ -98,9 +98,10 @@ class Settings:
     def first_memory(
         self, key: Array, briefing: Briefing, initial: Mapping[str, Initial]
     ) -> Memory:
+        shift = jnp.abs(jnp.array([0, *(x for x in initial.values() if not np.ndim(x))])).max()
         learners = []
         for own, named in zip(jax.random.split(key, len(initial)), initial.items(), strict=True):
-            head = self._head(own, briefing, *named)
+            head = self._head(own, briefing, *named, shift)
             trained = head.parameters.trained
             learners.append(
                 Learner(head, trained, self._optimizer(0).init(trained), jnp.float32(0))
@@ -110,8 +111,10 @@ class Settings:
         buffer = ReplayBuffer.empty(example, self.capacity)
         return Memory(tuple(learners), buffer, briefing.available_actions)
 
-    def _head(self, key: Array, briefing: Briefing, name: str, initial: Initial) -> Head:
-        head = Head(self.network.first_parameters(key, briefing), jnp.float32(0))
+    def _head(
+        self, key: Array, briefing: Briefing, name: str, initial: Initial, shift: ArrayLike = 0
+    ) -> Head:
+        head = Head(self.network.first_parameters(key, briefing, shift), jnp.float32(0))
         found = jax.eval_shape(self.network.values, head.parameters, briefing.observation)
         if getattr(found, "shape", None) != (briefing.n_actions,):
             raise ValueError(

@@ -135,17 +135,23 @@ def suite(
     seed: Annotated[int, typer.Option(min=0, help="Seed of all random streams.")] = 0,
     progress: Progress = True,
 ) -> None:
-    """Run Forager and the baselines on the benchmark, and write its leaderboard."""
+    """Run the benchmark: Forager, or DeepSTQ in the optional families, and the baselines."""
     _get_ready(out)
-    size = {name: x for name, x in {"worlds": worlds, "lives": lives}.items() if x is not None}
 
     from jaxsurv.cli.report import only_writer_to
-    from jaxsurv.suite import report, running
+    from jaxsurv.suite import OPTIONAL_FAMILIES, report, running
 
+    ours = "DeepSTQ" if OPTIONAL_FAMILIES.keys() & (families or ()) else "Forager"
     with only_writer_to(out):
-        agents = {"Forager": jaxsurv.agents.Forager()}
-        runs = running.run(agents, families, seed=seed, progress=progress, **size)  # type: ignore[arg-type]
-        print(f"{report.write(runs, out, 'Forager')}\n\nThe figure and the data are in {out}")
+        runs = running.run(
+            {ours: getattr(jaxsurv.agents, ours)()},
+            families,
+            worlds=worlds or running.WORLDS,
+            lives=lives or running.LIVES,
+            seed=seed,
+            progress=progress,
+        )
+        print(f"{report.write(runs, out, ours)}\n\nThe figure and the data are in {out}")
 
 
 def _get_ready(out: Path) -> None:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Protocol
 
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxsurv.protocols import Briefing, Observation, Transition
 
@@ -13,8 +14,8 @@ class Parameters(NamedTuple):
 
 
 class ValueNetwork(Protocol):
-    def first_parameters(self, key: Array, briefing: Briefing) -> Parameters:
-        """Return those of a newborn agent."""
+    def first_parameters(self, key: Array, briefing: Briefing, shift: ArrayLike) -> Parameters:
+        """Return those of a newborn agent, which adds up to `shift` to its values."""
 
     def values(self, parameters: Parameters, observation: Observation) -> Array:
         """Return the value of each action, for one observation."""

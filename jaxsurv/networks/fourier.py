@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxsurv._core import checks
 from jaxsurv._core.pytrees import as_vector, assign, pytree, static
@@ -21,24 +22,33 @@ class Waves(NamedTuple):
     phases: Array  # [F]
     origin: Array  # [D]: the first observation
     stride: Array  # [D]: the most that each number has changed in one step
+    lowest: Array  # [D]
+    highest: Array  # [D]
+
+
+class Fixed(NamedTuple):
+    waves: Waves | None  # unless states are numbered
+    value_scale: Array
 
 
 @pytree
 class FourierNetwork:
     r"""A ReLU network on random Fourier features (Rahimi and Recht, 2007) of the observation.
 
-    .. math:: \phi_j(x) = \sin(\omega_j \cdot x / (\ell \, d) + b_j), \qquad
+    .. math:: \phi_j(x) = \sin(\omega_j \cdot (x / d) + b_j), \qquad
         \omega_j \sim N(0, I), \quad b_j \sim U(0, 2 \pi)
 
-    Here d holds the most that each number of the observation has changed in one step, so the
-    observation's units do not matter. What is learned in one place then reaches about l steps, and
-    leaves values further off as they were. A numbered state is one-hot encoded instead.
+    Each number of the observation has its own length d: `length_scale` times the most that it has
+    changed in one step, but at most twice the range that it has covered. So its unit does not
+    matter. What is learned in one place reaches a few steps, and leaves values further off as they
+    were. A numbered state is one-hot encoded instead.
 
     Args:
         features: How many there are.
         hidden: The width of each hidden layer.
-        length_scale: The distance l, in steps.
-        value_scale: Multiplies the output. It should be a good part of the range of the values.
+        length_scale: In steps.
+        value_scale: Multiplies the output. By default it is a tenth of the agent's
+            `initial_value`, or 1 if that is 0.
 
     >>> agent = js.agents.DQN(network=js.networks.FourierNetwork(64, hidden=(64, 64)))
     >>> agent.network.hidden
@@ -48,17 +58,18 @@ class FourierNetwork:
     features: int = 32
     hidden: tuple[int, ...] = static((32,))
     length_scale: float = 6.0
-    value_scale: float = 10.0
+    value_scale: float | None = None
 
     def __post_init__(self) -> None:
         checks.integer("features", self.features, 1, _MOST_UNITS)
         widths = checks.items("hidden", self.hidden, "a list of widths")
         assign(self, hidden=tuple(checks.integer("hidden", x, 1, _MOST_UNITS) for x in widths))
-        for name in ("length_scale", "value_scale"):
-            checks.number(name, getattr(self, name), 0, ends="(]")
+        checks.number("length_scale", self.length_scale, 0, ends="(]")
+        if self.value_scale is not None:
+            assign(self, value_scale=checks.number("value_scale", self.value_scale, 0, ends="(]"))
 
-    def first_parameters(self, key: Array, briefing: Briefing) -> Parameters:
-        """Return those of a newborn agent."""
+    def first_parameters(self, key: Array, briefing: Briefing, shift: ArrayLike = 0) -> Parameters:
+        """Return those of a newborn agent, which adds up to `shift` to its values."""
         sizes = briefing.n_states or self.features, *self.hidden, briefing.n_actions
         for_frequencies, for_phases, *keys = jax.random.split(key, len(sizes) + 1)
         layers = []
@@ -67,35 +78,42 @@ class FourierNetwork:
             scale = (2 / active) ** 0.5 * (_LAST_LAYER if number == len(self.hidden) else 1)
             weights = scale * jax.random.normal(own, shape, jnp.float32)
             layers.append((weights, jnp.zeros(shape[1], jnp.float32)))
+        by_shift = jnp.where(shift == 0, 1, jnp.abs(shift) / 10)
+        value_scale = jnp.float32(by_shift if self.value_scale is None else self.value_scale)
         if briefing.n_states:
-            return Parameters(layers)
+            return Parameters(layers, Fixed(None, value_scale))
         origin = as_vector(briefing.observation)
         frequencies = jax.random.normal(for_frequencies, (len(origin), self.features), jnp.float32)
         phases = jax.random.uniform(for_phases, (self.features,), jnp.float32)
-        return Parameters(layers, Waves(frequencies, phases, origin, jnp.zeros_like(origin)))
+        waves = Waves(frequencies, phases, origin, jnp.zeros_like(origin), origin, origin)
+        return Parameters(layers, Fixed(waves, value_scale))
 
     def values(self, parameters: Parameters, observation: Observation) -> Array:
         """Return the value of each action, for one observation."""
-        ((weights, bias), *layers), waves = parameters
+        ((weights, bias), *layers), (waves, value_scale) = parameters
         if waves is None:
             output = weights[observation] + bias
         else:
-            per_turn = 2 * jnp.pi * self.length_scale * waves.stride
-            place = (as_vector(observation) - waves.origin) * jnp.where(
-                per_turn > 0, 1 / per_turn, 0
-            )
+            # A number that only a restart changes, such as a goal, has no stride.
+            by_steps = jnp.where(waves.stride > 0, self.length_scale * waves.stride, jnp.inf)
+            period = 2 * jnp.pi * jnp.minimum(by_steps, 2 * (waves.highest - waves.lowest))
+            place = (as_vector(observation) - waves.origin) * jnp.where(period > 0, 1 / period, 0)
             output = _sine(place @ waves.frequencies + waves.phases) @ weights + bias
         for weights, bias in layers:
             output = jax.nn.relu(output) @ weights + bias
-        return self.value_scale * output
+        return value_scale * output
 
     def observe(self, parameters: Parameters, step: Transition) -> Parameters:
         """Let the scale of the features follow a step."""
-        if (waves := parameters.fixed) is None:
+        if (waves := parameters.fixed.waves) is None:
             return parameters
-        change = jnp.abs(as_vector(step.next_observation) - as_vector(step.observation))
-        stride = jnp.maximum(waves.stride, jnp.where(step.restarted, 0, change))
-        return parameters._replace(fixed=waves._replace(stride=stride))
+        before, after = as_vector(step.observation), as_vector(step.next_observation)
+        waves = waves._replace(
+            stride=jnp.maximum(waves.stride, jnp.where(step.restarted, 0, jnp.abs(after - before))),
+            lowest=jnp.minimum(waves.lowest, after),
+            highest=jnp.maximum(waves.highest, after),
+        )
+        return parameters._replace(fixed=parameters.fixed._replace(waves=waves))
 
 
 def _sine(turns: Array) -> Array:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
 
 from jaxsurv._core.pytrees import pytree, static
 from jaxsurv.networks.contract import Parameters, ValueNetwork
@@ -33,7 +34,7 @@ class Network:
         if not (callable(self.init) and callable(self.apply)):
             raise TypeError("init and apply must be functions")
 
-    def first_parameters(self, key: Array, briefing: Briefing) -> Parameters:
+    def first_parameters(self, key: Array, briefing: Briefing, shift: ArrayLike) -> Parameters:
         return Parameters(self.init(key, briefing.observation))
 
     def values(self, parameters: Parameters, observation: Observation) -> Array:

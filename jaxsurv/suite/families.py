@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from jaxsurv import solvers
 from jaxsurv._core import checks
 from jaxsurv._life.settings import checked_horizon
 from jaxsurv.protocols import Environment
-from jaxsurv.solvers import best_return
-from jaxsurv.suite import worlds
+from jaxsurv.suite import continuous, worlds
 
 _FIRST_TEST_SEED = 10_000
 
@@ -20,9 +21,11 @@ class Family:
 
     Args:
         name: Its label in results.
-        world: Returns the world of a seed: a `SurvivalGrid` or a `Tabular`.
+        world: Returns the world of a seed.
         tight, easy: The two initial budgets.
         horizon: The steps in a life.
+        best_return: Returns the highest mean total reward, for a world and a horizon. The default
+            takes a `SurvivalGrid` or a `Tabular`.
 
     >>> mazes = js.suite.FAMILIES["mazes"]
     >>> list(mazes.tuning_worlds(2)), list(mazes.test_worlds(2))
@@ -34,6 +37,7 @@ class Family:
     tight: float
     easy: float
     horizon: int
+    best_return: Callable[[Any, int], float] = solvers.best_return
 
     def __post_init__(self) -> None:
         if not callable(self.world):
@@ -56,7 +60,8 @@ class Family:
 
     def limits(self, worlds: Iterable[Environment], budget: str) -> np.ndarray:
         """Return each world's highest mean final budget, for an agent that cannot be ruined."""
-        return self.budgets[budget] + np.array([best_return(x, self.horizon) for x in worlds])
+        best = [self.best_return(world, self.horizon) for world in worlds]
+        return self.budgets[budget] + np.array(best)
 
     def _worlds(self, first: int, count: int) -> dict[int, Environment]:
         count = checks.integer("worlds", count, 1, _FIRST_TEST_SEED)
@@ -79,13 +84,22 @@ FAMILIES = {
         Family("machine repair", worlds.machine_repair, 15, 100, 3000),
     )
 }
+OPTIONAL_FAMILIES = {
+    family.name: family
+    for family in (
+        Family("fields", continuous.field, 100, 300, 5000, continuous.limit_of_field),
+        Family("Catch", continuous.catch, 30, 150, 5000, continuous.limit_of_task),
+        Family("FourRooms", continuous.four_rooms, 10, 50, 5000, continuous.limit_of_task),
+    )
+}
+OURS = FAMILIES | OPTIONAL_FAMILIES
 
 
 def family_of(family: str | Family) -> Family:
     if isinstance(family, Family):
         return family
-    checks.one_of("family", family, FAMILIES)
-    return FAMILIES[family]
+    checks.one_of("family", family, OURS)
+    return OURS[family]
 
 
 def chosen_families(families: Iterable[str | Family] | str | Family | None) -> list[Family]:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from jaxsurv import agents
 from jaxsurv._core import checks
+from jaxsurv.networks import FourierNetwork
 from jaxsurv.protocols import Agent
-from jaxsurv.suite.families import FAMILIES
+from jaxsurv.suite.families import FAMILIES, OURS
 
 
 class Baseline(NamedTuple):
@@ -26,6 +27,11 @@ def _stq(safety_threshold: float, gap: float, **fields: Any) -> Agent:
     return _hoping(
         functools.partial(agents.STQ, safety_threshold, safety_threshold * gap), **fields
     )
+
+
+def _dqn(length_scale: float, value_scale: float, **fields: Any) -> Agent:
+    network = FourierNetwork(length_scale=length_scale, value_scale=value_scale)
+    return agents.DQN(network=network, **fields)
 
 
 _HOPES = -0.5, -0.2, -0.05, 0, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 8
@@ -68,13 +74,26 @@ BASELINES = {
     "empirical sum": Baseline(agents.EmpiricalSum, {}),
     "Bandit-Gambler": Baseline(agents.BanditGambler, {"stake": (0.3, 1, 3)}),
 }
+_DEEP: dict[str, Sequence[Any]] = {
+    "epsilon": (0.02, 0.1, 0.3, 0.5),
+    "learning_rate": (0.001, 0.003, 0.006, 0.02),
+    "discount": (0.8, 0.9, 0.95, 0.99),
+    "target_rate": (0.01, 0.05, 0.3, 1),
+    "length_scale": (1, 2, 4, 6, 10),
+    "value_scale": (0.3, 1, 3, 10, 30),
+}
+DEEP_BASELINES = {"DQN": Baseline(_dqn, _DEEP)}
+
+
+def kinds_for(family: str) -> dict[str, Baseline]:
+    return BASELINES if family in FAMILIES else DEEP_BASELINES
 
 
 def baselines(family: str, budget: str) -> dict[str, Agent]:
     """Return the baselines, each as it was tuned for one family and budget.
 
     Args:
-        family: The name of one of `FAMILIES`.
+        family: The name of one of `FAMILIES` or `OPTIONAL_FAMILIES`.
         budget: "tight" or "easy".
 
     Returns:
@@ -83,7 +102,7 @@ def baselines(family: str, budget: str) -> dict[str, Agent]:
     >>> type(js.suite.baselines("mazes", "tight")["R-max"]).__name__
     'RMax'
     """
-    checks.one_of("family", family, FAMILIES)
-    checks.one_of("budget", budget, FAMILIES[family].budgets)
+    checks.one_of("family", family, OURS)
+    checks.one_of("budget", budget, OURS[family].budgets)
     tuned = json.loads(resources.files(__package__).joinpath("tuned.json").read_text("utf-8"))
-    return {name: BASELINES[name].make(**x) for name, x in tuned[family][budget].items()}
+    return {name: x.make(**tuned[family][budget][name]) for name, x in kinds_for(family).items()}

@@ -12,8 +12,8 @@ from jaxsurv._study.combining import combine
 from jaxsurv._study.simulation import simulate
 from jaxsurv.protocols import Agent
 from jaxsurv.solvers import best_survival
-from jaxsurv.suite.families import FAMILIES, Family, chosen_families, family_of
-from jaxsurv.suite.rivals import BASELINES, baselines
+from jaxsurv.suite.families import OURS, Family, chosen_families, family_of
+from jaxsurv.suite.rivals import baselines, kinds_for
 
 Entrant = Agent | Callable[[str, str], Agent]
 Families = Iterable[str | Family] | str | Family | None
@@ -36,7 +36,8 @@ def run(
     Args:
         agents: By label. In the place of an agent there may be a function that returns one for the
             name of a family and for "tight" or "easy".
-        families: Names of `FAMILIES`, or your own `Family` objects. By default, all of ours.
+        families: Names of `FAMILIES` or `OPTIONAL_FAMILIES`, or your own `Family` objects. By
+            default, all of `FAMILIES`.
         worlds: How many of each family.
         lives: How many in each world.
         seed: Of the lives. The worlds do not depend on it.
@@ -65,6 +66,8 @@ def run(
         for family in chosen
         for budget in family.budgets
     }
+    if len({tuple(field) for field in fields.values()}) > 1:
+        raise ValueError("the optional families have other baselines: run them on their own")
     by_family = {}
     for family in tqdm(chosen, "Families", disable=not progress):
         envs, by_budget = family.test_worlds(worlds), {}
@@ -90,11 +93,11 @@ def _field(
         check_agent_shape(field[label])
     if not with_baselines:
         return field
-    if FAMILIES.get(family.name) != family:
+    if OURS.get(family.name) != family:
         raise ValueError(
             f"no baseline has been tuned for your family {family.name!r}: pass with_baselines=False"
         )
-    for label in field.keys() & BASELINES.keys():
+    for label in field.keys() & kinds_for(family.name).keys():
         raise ValueError(f"the label {label!r} is that of a baseline: choose another")
     return field | baselines(family.name, budget)
 

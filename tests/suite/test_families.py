@@ -1,9 +1,11 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxsurv as js
 from jaxsurv.suite import FAMILIES, worlds
 from jaxsurv.suite.rivals import BASELINES
+from tests.helpers import Fixed
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -43,3 +45,17 @@ def coin(seed):
 def test_every_baseline_is_tuned_for_both_budgets(name):
     for budget in ("tight", "easy"):
         assert list(js.suite.baselines(name, budget)) == list(BASELINES)
+
+
+def test_a_perfect_player_reaches_the_limit_of_four_rooms():
+    pytest.importorskip("gymnax")
+    family = js.suite.OPTIONAL_FAMILIES["FourRooms"]
+    world = family.world(3)
+    runs = js.simulate(world, Route(), lives=1, horizon=140)
+    assert runs.total_reward.item() == pytest.approx(family.best_return(world, 140))
+
+
+@js.pytree
+class Route(Fixed):
+    def act(self, key, steps, now):
+        return steps, jnp.array([0] + [1] * 8 + [2] * 5)[steps % 14]

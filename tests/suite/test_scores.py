@@ -79,6 +79,7 @@ def test_tuning_finds_the_best_of_many_settings():
         (lambda: js.suite.run({"a": Fixed}, "mazes"), "must be an instance"),
         (lambda: js.suite.tune(Fixed, {"action": []}, ARMS, "easy"), "at least one value"),
         (lambda: js.suite.leaderboard(js.simulate(arms(0), Fixed(), horizon=1)), "js.suite.run"),
+        (lambda: js.suite.run({"a": Fixed()}, ["mazes", "fields"]), "on their own"),
         (lambda: replace(ARMS, tight=0), "tight"),
         (lambda: replace(ARMS, world=arms(0)), "function of a seed"),
     ],
