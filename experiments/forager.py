@@ -12,7 +12,7 @@ BUDGETS = (25, 50, 100, 200, 300, 400)
 HORIZON = 5000
 
 
-def main(stem: str = "results/forager", lives: str = "2000") -> None:
+def main(stem: str = "results/forager", lives: str = "1000") -> None:
     env = js.envs.SurvivalGrid()
     agents = {
         "Forager (ours)": js.agents.Forager(),

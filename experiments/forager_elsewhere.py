@@ -1,67 +1,55 @@
-"""Forager against the best of the paper's nine agents, on worlds that it was not developed on.
+"""Forager in worlds unlike the suite's, against the best of some untuned baselines.
 
-python experiments/forager_maps.py [FIRST_SEED [MAPS [LIVES]]]
+python experiments/forager_elsewhere.py [LIVES]
 """
 
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
-import pandas as pd
 
 import jaxsurv as js
 
-# Around the paper's 25 x 5. They are few, since each takes a compilation.
-SIZES = ((18, 6), (22, 8), (24, 4), (29, 6), (34, 5))
-RIVALS = js.papers.stq.agents()
+RIVALS = {
+    "greedy Q": js.agents.QLearning(epsilon=0, learning_rate=0.2),
+    "STQ": js.agents.STQ(),
+    "Dyna-Q": js.agents.DynaQ(),
+    "R-max": js.agents.RMax(),
+}
 
 
-def contest(env: js.Environment, budgets: list[float], lives: int, seed: int) -> pd.DataFrame:
-    """The rival is whichever agent is best in hindsight, for each measure on its own."""
-    runs = js.simulate(
-        env, RIVALS | {"Forager": js.agents.Forager()}, budgets, lives=lives, seed=seed
-    )
-    final, ruin = runs.final_budget.mean("life"), 1 - runs.survived.mean("life")
-    columns = {
-        "final": final.sel(agent="Forager"),
-        "rival's final": final.sel(agent=[*RIVALS]).max("agent"),
-        "ceiling": np.add(budgets, js.solvers.best_return(env, 5000)),
-        "ruin": ruin.sel(agent="Forager"),
-        "rival's ruin": ruin.sel(agent=[*RIVALS]).min("agent"),
+def combination_lock(length: int) -> js.envs.Tabular:
+    """One of three actions leads on, and the others back to the start. Only the end pays."""
+    successors, states = np.zeros((length, 3, 1), int), np.arange(length)
+    successors[states, states % 3, 0] = np.minimum(states + 1, length - 1)
+    rewards = np.where(successors[..., 0] == length - 1, 1, -0.1)
+    return js.envs.Tabular(np.ones(successors.shape), rewards, 0, successors, reward_variance=0.05)
+
+
+def toy_text(name: str, cost: float = 0) -> js.envs.Tabular:
+    world = js.envs.from_gymnasium(gymnasium.make(name), restart=True)
+    return replace(world, rewards=world.rewards - cost)
+
+
+def main(lives: str = "128") -> None:
+    worlds = {
+        "FrozenLake, cost 0.002": (toy_text("FrozenLake-v1", 0.002), 10),
+        "Taxi": (toy_text("Taxi-v4"), 20_000),
+        "combination lock of 12": (combination_lock(12), 30),
+        "grid of 40 x 25": (js.envs.random_grid(1, width=40, height=25), 300),
+        "paper's map, 3 deadly cells": (
+            js.envs.SurvivalGrid(deadly=[(9, 0), (12, 4), (19, 0)]),
+            300,
+        ),
     }
-    return pd.DataFrame(columns, pd.Index(budgets, name="budget"))
-
-
-def main(first_seed: int = 1000, maps: int = 30, lives: int = 256) -> None:
-    tables = {}
-    for number in range(maps):
-        seed, (width, height) = first_seed + number, SIZES[number * len(SIZES) // maps]
-        slip = round(np.random.default_rng(seed).uniform(0.1, 0.2), 2) if number % 3 == 2 else 0
-        env = js.envs.random_grid(seed, width=width, height=height, slip=slip)
-        tables[seed, f"{width}x{height}", slip] = contest(env, [100, 300], lives, seed)
-    table = pd.concat(tables, names=["seed", "size", "slip"])
-    print(table.unstack("budget").round(2).to_string())
-    for budget, rows in table.groupby("budget"):
-        # A mean below the initial budget counts as that, or a rival near 0 would decide the ratio.
-        ratios = rows["final"].clip(budget) / rows["rival's final"].clip(budget)
-        room = rows["ceiling"] / rows["rival's final"].clip(budget)
-        ruins = rows[["ruin", "rival's ruin"]].mean()
-        print(
-            f"\nFrom {budget}: final budget x {np.exp(np.log(ratios).mean()):.2f} in geometric mean"
+    for name, (world, budget) in worlds.items():
+        runs = js.simulate(
+            world, {"Forager": js.agents.Forager()} | RIVALS, budget, lives=int(lives)
         )
-        print(f"(an agent that knew the map would reach x {np.exp(np.log(room).mean()):.2f})")
-        print(f"ruined {ruins.iloc[0]:.1%} against {ruins.iloc[1]:.1%}; loses on:")
-        losses = (rows["final"] < rows["rival's final"]) | (rows["ruin"] > rows["rival's ruin"])
-        print(rows[losses].round(3).to_string())
-
-    others = {
-        "bandit": (js.envs.Tabular.bandit([-0.5, -0.2, -0.1, 0.1, 0.3]), 10),
-        "FrozenLake": (js.envs.from_gymnasium(gymnasium.make("FrozenLake-v1"), restart=True), 10),
-        "Taxi": (js.envs.from_gymnasium(gymnasium.make("Taxi-v4"), restart=True), 20_000),
-    }
-    rows = {name: contest(env, [x], lives, first_seed) for name, (env, x) in others.items()}
-    print("", pd.concat(rows).round(3).to_string(), sep="\n")
+        means = runs[["survived", "final_budget"]].mean("life").to_pandas()
+        print(f"{name}, from {budget}", means.round(2).T.to_string(), sep="\n", end="\n\n")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -1,5 +1,6 @@
 """The examples in the docs and under experiments/ have to run."""
 
+import importlib.util
 import re
 import tomllib
 from dataclasses import replace
@@ -25,6 +26,8 @@ PAGES = [
 def test_python_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    if not importlib.util.find_spec("gymnax"):  # it does not support the newest JAX
+        blocks = [block for block in blocks if "import gymnax" not in block]
     exec(compile("\n".join(blocks), page.name, "exec"), {"__name__": page.stem})
     plt.close("all")
     assert capsys.readouterr().out

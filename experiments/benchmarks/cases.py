@@ -17,6 +17,7 @@ from experiments.benchmarks.timing import machine, timed
 from experiments.benchmarks.user_agent import ExpectedSarsa, stochastic_world
 
 GRID, STQ = js.envs.SurvivalGrid(), js.agents.STQ(200, 400)
+FIELD = js.envs.SurvivalField()
 
 
 def simulation(env: Any = GRID, agent: Any = STQ, budget: Any = 400, **options: Any) -> Callable:
@@ -130,6 +131,18 @@ CASES = {
         jax.random.split(jax.random.key(0), 500)
     ),
     "Forager, 512 lives": simulation(agent=js.agents.Forager(), lives=512),
+    "Forager in 1,000 stochastic states, 64 lives": simulation(
+        world(1000, 4), js.agents.Forager(), None, lives=64
+    ),
+    **{
+        f"baseline {name}, 256 lives": simulation(
+            agent=getattr(js.agents, name)(), budget=None, lives=256
+        )
+        for name in ("SARSA", "DynaQ", "RMax", "PosteriorSampling", "UCB1")
+    },
+    "field: STQ on bins": simulation(js.envs.Binned(FIELD, (25, 5))),
+    "field: DQN, 64 lives": simulation(FIELD, js.agents.DQN(), None, lives=64),
+    "field: DeepSTQ, 64 lives": simulation(FIELD, js.agents.DeepSTQ(), lives=64),
     **{
         f"{name}, 256 lives x 50": simulation(
             js.envs.HazardGrid(), getattr(js.agents, name)(), None, lives=256, horizon=50

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxsurv import agents, envs
+from jaxsurv import agents, envs, networks
 from jaxsurv._core import checks
 from jaxsurv._study.study import Study
 from jaxsurv._study.sweeps import axis
@@ -53,9 +53,16 @@ _AGENTS = _classes(agents)
 _WORLDS: dict[str, Any] = _classes(envs) | {
     "TextGrid": envs.grid_from_text,
     "RandomGrid": envs.random_grid,
+    "RandomField": envs.random_field,
     "Bandit": envs.Tabular.bandit,
     "BernoulliBandit": envs.Tabular.bernoulli_bandit,
     "Gymnasium": _gymnasium,
+}
+_INNER_PARTS = _WORLDS | _AGENTS | {"FourierNetwork": networks.FourierNetwork}
+_TAKE_KEYS_OF: dict[Any, type] = {
+    envs.grid_from_text: envs.SurvivalGrid,
+    envs.random_grid: envs.SurvivalGrid,
+    envs.random_field: envs.SurvivalField,
 }
 
 
@@ -126,9 +133,9 @@ def _parameters(builder: Callable[..., Any]) -> dict[str, bool]:
     own = inspect.signature(builder).parameters
     named = {name: x for name, x in own.items() if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)}
     keys = {name: x.default is x.empty for name, x in named.items()}
-    if builder in (envs.grid_from_text, envs.random_grid):
+    if builder in _TAKE_KEYS_OF:
         fixed = _SET_BY_A_MAP if "map" in own else ()
-        keys |= {name: False for name in _parameters(envs.SurvivalGrid) if name not in fixed}
+        keys |= {name: False for name in _parameters(_TAKE_KEYS_OF[builder]) if name not in fixed}
     return keys
 
 
@@ -163,7 +170,7 @@ def _build(name: str, table: Any, built_in: Builders, own: Builders) -> Any:
             if not takes_any:
                 checks.one_of("key", key, keys)
             if isinstance(value, dict) and "type" in value:
-                fields[key] = _build(key, value, _WORLDS | _AGENTS, own)
+                fields[key] = _build(key, value, _INNER_PARTS, own)
         if missing := [key for key, required in keys.items() if required and key not in fields]:
             raise ValueError(f"the key {missing[0]!r} is missing")
         return builder(**fields)
