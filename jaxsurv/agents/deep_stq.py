@@ -71,6 +71,9 @@ class DeepSTQ(deep_td.Settings):
     def mode(self, state: DeepSTQState) -> Array:
         return state.surviving
 
+    def measures(self, state: DeepSTQState) -> dict[str, Array]:
+        return state.memory.measures()
+
     def curves(self, state: DeepSTQState) -> dict[str, Array]:
         q, k = state.memory.learners
         return {"loss": q.loss, "k_loss": k.loss}

@@ -46,6 +46,9 @@ class Memory(NamedTuple):
     buffer: ReplayBuffer
     available: Array | None  # [S, A]
 
+    def measures(self) -> dict[str, Array]:
+        return {"diverged": ~jnp.isfinite(sum(learner.loss for learner in self.learners))}
+
 
 class Experience(NamedTuple):
     observation: Observation
@@ -80,7 +83,7 @@ class Settings:
         for name in ("batch", "updates", "update_every", "capacity"):
             checks.integer(name, getattr(self, name), 1, MOST_ITEMS)
         assign(self, network=as_network(self.network))
-        is_ready = isinstance(self.optimizer, optax.GradientTransformation)
+        is_ready = hasattr(self.optimizer, "update") and not isinstance(self.optimizer, type)
         if not (is_ready or self.optimizer is None or callable(self.optimizer)):
             raise TypeError(f"optimizer must be like optax.adam, got {self.optimizer!r}")
         rate = self.learning_rate
@@ -90,10 +93,11 @@ class Settings:
                 "the rate, as in optimizer=optax.sgd"
             )
 
-    def _optimizer(self, time: ArrayLike) -> optax.GradientTransformation:
-        if isinstance(self.optimizer, optax.GradientTransformation):
-            return self.optimizer
-        return (self.optimizer or optax.adam)(rate_at(self.learning_rate, jnp.int32(time)))
+    def _optimizer(self, time: ArrayLike) -> optax.GradientTransformationExtraArgs:
+        optimizer = optax.adam if self.optimizer is None else self.optimizer
+        if not hasattr(optimizer, "update"):
+            optimizer = optimizer(rate_at(self.learning_rate, jnp.int32(time)))
+        return optax.with_extra_args_support(optimizer)
 
     def first_memory(
         self, key: Array, briefing: Briefing, initial: Mapping[str, Initial]
@@ -139,7 +143,23 @@ class Settings:
         key, name = jax.random.key(0), "parameters"
         briefing = Briefing(env.n_states, env.n_actions, jnp.int32(1), env.reset(key)[1][0])
         head = self._head(key, briefing, name, _checked_initial(name, parameters))
-        return jax.vmap(self.values_of, (None, 0))(head, observations)
+
+        def rows(one: Array, given: Any) -> Array:
+            if np.shape(given)[1:] != np.shape(one) or not np.ndim(given):
+                wanted = ", ".join(map(str, ["N", *np.shape(one)]))
+                raise ValueError(f"observations must be [{wanted}], got {list(np.shape(given))}")
+            return jnp.asarray(np.asarray(given) if hasattr(given, "dims") else given)
+
+        batch = jax.tree.map(rows, briefing.observation, observations)
+        return jax.vmap(self.values_of, (None, 0))(head, batch)
+
+    def review(self, measures: Mapping[str, np.ndarray]) -> str | None:
+        if not (count := int(measures["diverged"].sum())):
+            return None
+        return (
+            f"the network of {type(self).__name__} diverged in {count} lives, which the measure "
+            "'diverged' marks: lower learning_rate, or scale the observations"
+        )
 
     def after_step(self, key: Array, memory: Memory, step: Transition) -> Memory:
         """Store a step, and train every network on the same batches."""
@@ -190,9 +210,13 @@ class Settings:
 
         trained = learner.head.parameters.trained
         loss, gradient = jax.value_and_grad(loss_of)(trained)
-        steps, optimizer = self._optimizer(time).update(gradient, learner.optimizer, trained)
+        for_a_line_search = {"value": loss, "grad": gradient, "value_fn": loss_of}
+        steps, optimizer = self._optimizer(time).update(
+            gradient, learner.optimizer, trained, **for_a_line_search
+        )
         trained = optax.apply_updates(trained, steps)
         target = optax.incremental_update(trained, learner.target, self.target_rate)
+        target = optax.tree.cast_like(target, trained)
         return Learner(head_with(trained), target, optimizer, jnp.float32(loss))
 
 

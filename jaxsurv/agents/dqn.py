@@ -56,6 +56,9 @@ class DQN(deep_td.Settings):
     def learn(self, key: Array, state: Memory, step: Transition) -> Memory:
         return self.after_step(key, state, step)
 
+    def measures(self, state: Memory) -> dict[str, Array]:
+        return state.measures()
+
     def curves(self, state: Memory) -> dict[str, Array]:
         return {"loss": state.learners[0].loss}
 

@@ -47,8 +47,8 @@ class FourierNetwork:
         features: How many there are.
         hidden: The width of each hidden layer.
         length_scale: In steps.
-        value_scale: Multiplies the output. By default it is a tenth of the agent's
-            `initial_value`, or 1 if that is 0.
+        value_scale: Multiplies the output. By default it is a tenth of the largest number among
+            the agent's initial values, or 1 if that is 0. Saved parameters bring their own.
 
     >>> agent = js.agents.DQN(network=js.networks.FourierNetwork(64, hidden=(64, 64)))
     >>> agent.network.hidden

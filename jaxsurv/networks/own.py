@@ -1,5 +1,6 @@
 """Users' own networks: plain functions, and modules of Flax or Equinox, neither imported here."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -80,7 +81,10 @@ def as_network(network: Any) -> ValueNetwork:
             "network must be a js.networks.Network, a module of Flax or Equinox, or a function "
             f"that returns a module for a key, got {network!r}"
         )
+    # Not a closure of ours, which the engine would take for code that never changes.
+    return Network(functools.partial(_first_module, network), _Module.apply)
+
+
+def _first_module(network: Any, key: Array, observation: Observation) -> _Module:
     is_function = jax.tree_util.all_leaves([network])
-    return Network(
-        lambda key, _: _Module.of(network(key) if is_function else network), _Module.apply
-    )
+    return _Module.of(network(key) if is_function else network)

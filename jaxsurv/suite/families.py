@@ -61,7 +61,13 @@ class Family:
     def limits(self, worlds: Iterable[Environment], budget: str) -> np.ndarray:
         """Return each world's highest mean final budget, for an agent that cannot be ruined."""
         best = [self.best_return(world, self.horizon) for world in worlds]
-        return self.budgets[budget] + np.array(best)
+        limits = self.budgets[budget] + np.array(best)
+        if not (limits > 0).all():
+            raise ValueError(
+                f"in a world of {self.name!r} even the best policy ends with {limits.min():g}: "
+                "scores are shares of that, so it must be above 0"
+            )
+        return limits
 
     def _worlds(self, first: int, count: int) -> dict[int, Environment]:
         count = checks.integer("worlds", count, 1, _FIRST_TEST_SEED)

@@ -1,5 +1,6 @@
 """Runs agents and the baselines on the suite's test worlds."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 
 import pandas as pd
@@ -10,6 +11,7 @@ from jaxsurv._core import checks
 from jaxsurv._life.settings import check_agent_shape
 from jaxsurv._study.combining import combine
 from jaxsurv._study.simulation import simulate
+from jaxsurv.envs.dynamics import FiniteWorld
 from jaxsurv.protocols import Agent
 from jaxsurv.solvers import best_survival
 from jaxsurv.suite.families import OURS, Family, chosen_families, family_of
@@ -73,10 +75,10 @@ def run(
         envs, by_budget = family.test_worlds(worlds), {}
         for budget, amount in family.budgets.items():
             field = fields[family.name, budget]
+            limit = xr.DataArray(family.limits(envs.values(), budget), dims="env")
             runs = simulate(
                 envs, field, amount, lives=lives, horizon=family.horizon, seed=seed, curve_points=1
             )
-            limit = xr.DataArray(family.limits(envs.values(), budget), dims="env")
             by_budget[budget] = runs.assign(limit=limit, share=runs.final_budget / limit)
         by_family[family.name] = combine(by_budget, "budget")
     runs = combine(by_family, "family").transpose("family", "budget", ...)
@@ -111,7 +113,7 @@ def limits(family: str | Family, worlds: int = WORLDS) -> pd.DataFrame:
 
     Returns:
         A row for each world and budget, with the limit of the mean `final_budget`, and bounds on
-        the highest chance of survival, from `js.solvers`.
+        the highest chance of survival, from `js.solvers`. They are NaN unless the world is finite.
 
     >>> list(js.suite.limits("Bernoulli bandits", worlds=1))
     ['env', 'budget', 'final_budget', 'survival_lower', 'survival_upper']
@@ -120,7 +122,10 @@ def limits(family: str | Family, worlds: int = WORLDS) -> pd.DataFrame:
     for seed, world in family.test_worlds(worlds).items():
         for budget, amount in family.budgets.items():
             (final,) = family.limits([world], budget)
-            bounds = best_survival(world, amount, family.horizon)
-            rows.append((seed, budget, final, float(bounds.lower), float(bounds.upper)))
+            lower = upper = math.nan
+            if isinstance(world, FiniteWorld):
+                bounds = best_survival(world, amount, family.horizon)
+                lower, upper = float(bounds.lower), float(bounds.upper)
+            rows.append((seed, budget, final, lower, upper))
     columns = ["env", "budget", "final_budget", "survival_lower", "survival_upper"]
     return pd.DataFrame(rows, columns=columns)

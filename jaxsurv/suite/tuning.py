@@ -35,7 +35,8 @@ def tune(
     again, on twice the worlds with twice the lives and other noise.
 
     Args:
-        make: Returns the agent for some keyword arguments, as its class does.
+        make: Returns the agent for some keyword arguments, as its class does. Combinations
+            for which it raises a ValueError are skipped.
         space: The values to try for each argument, in order.
         family: The name of one of `FAMILIES`, or your own.
         budget: "tight" or "easy".
@@ -62,10 +63,19 @@ def tune(
         return {name: values[i] for (name, values), i in zip(space.items(), choice, strict=True)}
 
     def scored(choices: Sequence[Choice], times: int) -> dict[Choice, float]:
-        agents = {str(choice): make(**arguments(choice)) for choice in choices}
+        agents = {}
+        for choice in choices:
+            try:
+                agents[choice] = make(**arguments(choice))
+            except ValueError as error:
+                refusal = error
+        if not agents:
+            if scores:
+                return {}
+            raise refusal
         runs = simulate(
             envs[: times * worlds],
-            agents,
+            {str(choice): agent for choice, agent in agents.items()},
             family.budgets[budget],
             lives=times * lives,
             horizon=family.horizon,
@@ -73,8 +83,8 @@ def tune(
             curve_points=1,
         )
         means = runs[["survived", "final_budget"]].mean("life").transpose("agent", "env")
-        scores = means.survived + means.final_budget / limits[: times * worlds]
-        return dict(zip(choices, scores.mean("env").values, strict=True))
+        found = means.survived + means.final_budget / limits[: times * worlds]
+        return dict(zip(agents, found.mean("env").values, strict=True))
 
     scores: dict[Choice, float] = {}
 

@@ -15,6 +15,7 @@ from tests.life.test_observations import Clock
 
 KEY, FIELD = jax.random.key(0), SurvivalField()
 TABLE = Network(lambda key, state: jnp.zeros((3, 2)), lambda table, state: table[state])
+LINEAR = Network(lambda key, x: jnp.zeros((2, 4)), lambda weights, x: x @ weights)
 # A step on the squared error at a rate of 0.25 is Q-learning at a rate of 0.5.
 AS_TABLE = {"network": TABLE, "optimizer": optax.sgd, "learning_rate": 0.25, "target_rate": 1}
 AS_TABLE |= {"batch": 1, "capacity": 1}
@@ -110,6 +111,37 @@ def test_the_kernel_agrees_with_plain_jax():
     ours, plain = (js.simulate(FIELD, DQN(), backend=x, **size) for x in ("kernel", "jax"))
     np.testing.assert_allclose(ours.total_reward, plain.total_reward, rtol=1e-5)
     np.testing.assert_allclose(ours.mean_loss, plain.mean_loss, rtol=1e-2)
+
+
+def test_divergence_is_marked_and_warned_of():
+    agent, rates = DQN(**AS_TABLE | {"network": LINEAR}), {"agent.learning_rate": [1e-5, 1]}
+    with pytest.warns(UserWarning, match="diverged in 2 lives"):
+        runs = js.simulate(SurvivalField(99, start=(50, 2)), agent, lives=2, horizon=99, over=rates)
+    assert runs.diverged.values.tolist() == [[0, 0], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    "optimizer", [optax.MultiSteps(optax.sgd(0.1), 2), optax.lbfgs(), optax.polyak_sgd()]
+)
+def test_unusual_optimizers_fit(optimizer):
+    agent = DQN(network=TABLE, optimizer=optimizer)
+    state = jax.eval_shape(lambda: agent.init(KEY, briefing()))
+    after = jax.eval_shape(agent.learn, KEY, state, transition(0, 0, 1, 1))
+    assert jax.tree.structure(after) == jax.tree.structure(state)
+
+
+def test_a_changed_module_takes_effect():
+    eqx, width = pytest.importorskip("equinox"), 1
+    agent, sizes = DQN(network=lambda key: eqx.nn.MLP(2, 4, width, 1, key=key)), []
+    for width in (1, 2):  # noqa: B007
+        runs = js.simulate(FIELD, agent, lives=1, horizon=1, tables=True)
+        sizes.append(runs.table_q_parameters.size)
+    assert sizes == [3 + 8 + 1, 6 + 12 + 1]
+
+
+def test_one_observation_is_not_taken_for_two():
+    with pytest.raises(ValueError, match=r"observations must be \[N, 2\]"):
+        DQN(network=LINEAR).action_values(FIELD, np.zeros(9), np.ones(2))
 
 
 def own_network(kind):
