@@ -10,6 +10,8 @@ import jaxsurv as js
 from jaxsurv.plots.style import new_figure
 
 FIELD, SEED = js.envs.SurvivalField(), 2027
+# No far spot repays the search here, and the shift is far above every true value.
+POOR_FIELD = js.envs.SurvivalField(spots=[(6, 1, 2.5)])
 BUDGETS = {50: "tight", 100: "tight", 300: "easy"}  # with the budget that DQN was tuned for
 
 
@@ -48,6 +50,7 @@ def main(stem: str = "results/field") -> None:
     for budget in BUDGETS:
         contest([FIELD], budget, 500)
         contest(fields, budget, 50)
+        contest([POOR_FIELD], budget, 500)
 
 
 if __name__ == "__main__":
