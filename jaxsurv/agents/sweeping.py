@@ -49,7 +49,7 @@ class Sweep(NamedTuple):
             (position, values), is_early = carry, number < len(first)
             state = self.order[jnp.minimum(position, length - 1 - position)]
             state = jnp.where(is_early, first[jnp.minimum(number, len(first) - 1)], state)
-            position += jnp.int32(~is_early)
+            position = jnp.where(is_early, position, position + 1)
             return jnp.where(position < length, position, 0), back_up(values, state)
 
         turns = len(first) + jnp.minimum(backups, length)
