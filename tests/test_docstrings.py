@@ -44,6 +44,7 @@ def test_arguments_and_results_are_described(name):
     assert is_contract or ">>>" in text
 
 
+@pytest.mark.slow
 @each_public_name
 def test_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

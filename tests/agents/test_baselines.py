@@ -28,7 +28,7 @@ LEARNERS = [
     js.agents.AlarmedUCB(),
     js.agents.ThompsonSampling(),
     js.agents.EmpiricalSum(),
-    js.agents.BanditGambler(),
+    pytest.param(js.agents.BanditGambler(), marks=pytest.mark.optimized),  # it has near ties
 ]
 
 

@@ -35,6 +35,7 @@ def test_the_estimates_are_scipys(seed):
     np.testing.assert_allclose(y, (scores[1].ravel() > x[:, None]).mean(axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("worlds", "shared"), [(5, 0), (20, 0), (20, 3)])
 def test_intervals_cover_with_noise_that_all_worlds_share(worlds, shared):
     """A score is a normal for its world, one for its life's number, and one of its own."""

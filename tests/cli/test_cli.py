@@ -13,6 +13,7 @@ def test_help_does_not_import_jax():
     assert "reproduce" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

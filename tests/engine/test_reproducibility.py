@@ -56,6 +56,7 @@ def test_replay_runs_only_the_selected_settings():
     np.testing.assert_array_equal(again.final_budget, chosen.final_budget.sel(life=2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setup",
     [

@@ -63,21 +63,6 @@ def test_our_worlds(env):
     assert is_described_whole(env)
 
 
-@pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
-def test_our_agents_export_for_cuda_with_no_host_callback(agent, env):
-    with jax.enable_x64():  # under which dtypes are likeliest to drift
-        work = Study(env, agent, 100).work()
-        (backend,) = backends_for(work, "jax", False, "gpu")
-        setting = jax.tree.map(lambda x: np.stack([x, x]), work.settings[0])
-        batch = backend.begin.eval_shape(setting, work.seed, np.zeros((2, 8), np.int32))
-        export = jax.export.export(backend.advance, platforms=["cuda"])
-        code = export(setting, batch, np.int32([0, 1]), np.int32(1)).mlir_module()
-        (chosen,) = backends_for(work, "auto", False, "cpu")
-    assert "stablehlo.while" in code
-    assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
-    assert (chosen.name == "jax") == (name_of(agent) in LABELLED[1:])
-
-
 @contextlib.contextmanager
 def strict_promotion():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
@@ -87,11 +72,22 @@ def strict_promotion():
 @pytest.mark.parametrize(
     ("agent", "env"), [*AGENTS, *((js.agents.Random(), env) for env in WORLDS)], ids=name_of
 )
-def test_our_parts_run_under_a_users_strict_promotion(agent, env):
-    with strict_promotion():
-        life = jax.eval_shape(lambda key: js.live(key, env, agent, 9, 5), jax.random.key(0))
-        (backend,) = backends_for(Study(env, agent, 9).work(), "auto", True, "cpu")
-    assert life.final_budget.dtype == backend.life.state.ledger.budget.dtype == np.float32
+def test_our_parts_export_for_cuda_under_a_users_strictest_options(agent, env):
+    with jax.enable_x64():  # under which dtypes are likeliest to drift
+        with strict_promotion():
+            life = jax.eval_shape(lambda key: js.live(key, env, agent, 9, 5), jax.random.key(0))
+            work = Study(env, agent, 100).work()
+            (backend,) = backends_for(work, "jax", True, "gpu")
+            (chosen,) = backends_for(work, "auto", True, "cpu")
+        setting = jax.tree.map(lambda x: np.stack([x, x]), work.settings[0])
+        batch = backend.begin.eval_shape(setting, work.seed, np.zeros((2, 8), np.int32))
+        export = jax.export.export(backend.advance, platforms=["cuda"])
+        code = export(setting, batch, np.int32([0, 1]), np.int32(1)).mlir_module()
+    assert life.final_budget.dtype == chosen.life.state.ledger.budget.dtype == np.float32
+    assert "stablehlo.while" in code
+    assert not re.search(r"custom_call @\w*callback|stablehlo.(send|outfeed)", code)
+    if any(agent is listed for listed, _ in AGENTS):
+        assert (chosen.name == "jax") == (name_of(agent) in LABELLED[1:])
 
 
 def test_our_functions_run_under_a_users_strict_promotion():

@@ -27,6 +27,7 @@ Z = 6.882
 FULL = {"trace": True, "tables": True}  # as the paper's study runs, to share its compilations
 
 
+@pytest.mark.optimized
 @pytest.mark.slow
 def test_the_papers_table_and_figures(tmp_path):
     printed = lobisarl.reproduce(tmp_path, lives=16, episodes=2)
@@ -47,6 +48,8 @@ def test_the_papers_table_and_figures(tmp_path):
     assert few.unsafe_actions_mean.mean() < 0.05
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 @pytest.mark.parametrize("seed", SEEDS)
 def test_reward_and_safety(seed):
     agents = {name: lobisarl.AGENTS[name] for name in ("Instantaneous", "LoBiSaRL", "Shield")}
@@ -63,6 +66,8 @@ def test_reward_and_safety(seed):
     np.testing.assert_array_equal(runs.unsafe_actions, (runs.trace_safe == 0).sum("step"))
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_bounds_hold_and_grow_over_many_episodes_from_ten_samples():
     def run(horizon):
         env = HazardGrid(initial_samples=10)

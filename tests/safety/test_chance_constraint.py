@@ -21,6 +21,8 @@ def test_the_worst_expectation_is_that_of_a_linear_program(seed):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 @pytest.mark.seeds(6)
 def test_shield_leaves_the_safe_cells_no_more_often_than_it_may(seed):
     """Pits lie at random, next to the best rewards, and the slip is as high as its bound."""

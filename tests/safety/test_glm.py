@@ -82,6 +82,8 @@ def family(name, rng):
     return features, weights, 40.0 if name == "all safe" else 0.0
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 @pytest.mark.parametrize("name", ["gaussian", "one-hot", "collinear", "all safe"])
 @pytest.mark.parametrize("labelled", [10, 60])
 def test_bounds_cover_the_truth_at_their_stated_rate(name, labelled):

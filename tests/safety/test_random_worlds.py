@@ -42,6 +42,8 @@ def intervals(bound, offset, features, trials, successes):
     return LogisticGLM(bound, offset, FAILURE).interval(data, features)
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 @pytest.mark.seeds(2)
 @pytest.mark.parametrize("d", [1, 2, 6])
 def test_no_bound_of_the_model_passes_the_true_score(d, seed):

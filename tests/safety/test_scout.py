@@ -58,6 +58,8 @@ def runs():
     return runs.assign(is_bold=(runs.episode_return.dims, is_bold))
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_scout_is_bold_exactly_when_its_budget_can_pay(runs):
     unsafe = runs.episode_unsafe_actions > 0
     earned = runs["agent.allowance"] + runs["agent.rate"] * (runs.episode - 1)
@@ -68,6 +70,8 @@ def test_scout_is_bold_exactly_when_its_budget_can_pay(runs):
     assert (runs.unsafe_episodes == unsafe.sum("episode")).all()
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_cautious_episodes_keep_to_safe_cells(runs):
     for name in ("kind", "hostile", "bumps"):
         own = runs.sel(env=name)
@@ -77,6 +81,8 @@ def test_cautious_episodes_keep_to_safe_cells(runs):
         ].all()
 
 
+@pytest.mark.slow
+@pytest.mark.optimized
 def test_gambles_pay_in_a_world_that_is_safer_than_it_might_be(runs):
     _, bold, never = (
         runs.episode_return.sel(env="kind").isel(episode=slice(-5, None)).mean(["life", "episode"])
