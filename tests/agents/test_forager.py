@@ -46,6 +46,17 @@ def test_it_finds_the_best_arm():
     assert runs.total_reward.mean() > 900
 
 
+def test_it_tries_new_actions_to_leave_a_trap():
+    """A machine works until it breaks. Then only a costly third action stops the losses."""
+    successors = np.minimum(np.arange(6)[:, None, None] + np.zeros((1, 3, 1), int) + [0, 1], 5)
+    successors[:, 2] = 0
+    rewards = np.tile([[0.8, 1, -3]], (6, 1)) - np.arange(6)[:, None] * [0.35, 0.4, 0]
+    chances = np.broadcast_to([0.8, 0.2], successors.shape)
+    world = Tabular(chances, rewards, 0, successors, reward_variance=0.1)
+    runs = js.simulate(world, Forager(), 15, lives=64, horizon=300)
+    assert runs.survived.mean() > 0.9
+
+
 def test_memory_grows_with_states_times_actions():
     sizes = [
         size_in_bytes(jax.eval_shape(lambda n=n: Forager().init(KEY, briefing(n, 4))))
@@ -88,7 +99,9 @@ def test_the_decisions_by_hand():
     assert agent.reserve(POSITION) == pytest.approx(1.5 * 20 + 12 + 10 * (1 + 1.2))
     assert agent.trip(POSITION) == pytest.approx((10 + 20) * 1.6)
     assert agent.needed_optimism(POSITION._replace(gain=-0.25)) == pytest.approx(3)
-    assert agent.afforded_optimism(POSITION, 160, 0) == pytest.approx(2)  # 1 + 0.05 x 120 / 2
+    assert agent.afforded_optimism(POSITION, 160, 0) ** 2 == pytest.approx(1 + 0.05 * 120 / 2 / 2)
+    assert agent.is_lost(POSITION._replace(budget=18))  # under 30 / 1.6
+    assert not agent.is_lost(POSITION._replace(budget=19))
     assert agent.afforded_optimism(POSITION._replace(steps_left=0), 160, 0) == 1
 
 

@@ -50,6 +50,10 @@ class Position(NamedTuple):
     def income(self) -> Array:
         return jnp.maximum(self.gain, 0)
 
+    def way_home(self, gain: Array) -> Array:
+        """Return what it costs to reach the best state. The rest of the depth is gain forgone."""
+        return self.depth * self.cost / (self.cost + gain)
+
 
 @pytree
 class Forager:
@@ -88,7 +92,7 @@ class Forager:
     ruin_chance: float = 0.02
     spare_steps: float = 15.0
     least_gain: float = 0.05
-    least_optimism: float = 0.1
+    least_optimism: float = 0.3
     most_doubt: float = 2.0
     curiosity: float = 1.5
     hope: float = 0.5
@@ -133,7 +137,8 @@ class Forager:
             state.recharging, position.budget, reserve, reserve + self.trip(position)
         )
         is_worthwhile = position.distance < self.worth_of_discovery(position, state)
-        searching = is_worthwhile & (~recharging | (needed > self.most_doubt))
+        is_cornered = (needed > self.most_doubt) | self.is_lost(position)
+        searching = is_worthwhile & (~recharging | is_cornered)
 
         values = jnp.where(searching, outlook.actions.search, outlook.actions.hopeful)
         # The values take some steps to follow, so optimism goes half the way at a time.
@@ -160,9 +165,13 @@ class Forager:
     def reserve(self, at: Position) -> Array:
         """Return the budget that it takes to get home, and to outlast the noise there."""
         gain = jnp.maximum(at.gain - at.gain_error, self.least_gain * at.scale)
-        way_home = at.depth * at.cost / (at.cost + gain)  # the rest of the depth is gain forgone
         against_noise = -jnp.log(self.ruin_chance) * at.noise / (2 * gain)
-        return _DELAY * way_home + against_noise + self.spare_steps * (at.cost + 2 * at.income)
+        spare = self.spare_steps * (at.cost + 2 * at.income)
+        return _DELAY * at.way_home(gain) + against_noise + spare
+
+    def is_lost(self, at: Position) -> Array:
+        """Return whether no known way home is within its budget, so only a new one can save it."""
+        return at.way_home(at.income) > at.budget
 
     def trip(self, at: Position) -> Array:
         """Return what it saves beyond the reserve before a search, lest it turn back at once."""
@@ -177,7 +186,7 @@ class Forager:
         """Return the standard errors that the budget pays for, and the time left can repay."""
         by_budget = self.least_gain * jnp.maximum(at.budget - reserve / 2, 0) / at.scale
         by_time = jnp.log(1 + at.steps_left / (self.prior_strength * (actions_tried + 1)))
-        return jnp.sqrt(self.least_optimism**2 + jnp.minimum(by_budget, by_time))
+        return jnp.sqrt(self.least_optimism**2 + jnp.minimum(by_budget, by_time) / 2)
 
     def worth_of_discovery(self, at: Position, state: ForagerState) -> Array:
         """Return how many steps a discovery is worth.
