@@ -20,13 +20,6 @@ def pytest_addoption(parser):
     parser.addoption("--optimized", action="store_true", help="Let XLA compile as for users.")
 
 
-def pytest_configure(config):
-    # The older code generator compiles twice as fast. XLA aborts on a flag that it does not know.
-    if jax.__version_info__ < (0, 11) and not config.getoption("optimized"):
-        flags = os.environ.get("XLA_FLAGS", "")
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
-
-
 def pytest_generate_tests(metafunc):
     """Give a test marked `seeds(n)` the seeds from 0: n of them, or more with `--long`."""
     if mark := metafunc.definition.get_closest_marker("seeds"):
