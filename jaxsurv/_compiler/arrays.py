@@ -92,7 +92,7 @@ class Table(Array):
             value = select(same(write.position, position), write.value, value)
         return value
 
-    def written(self, position: Scalar, value: Scalar) -> "Table":
+    def written(self, position: Scalar, value: Scalar) -> Table:
         return Table(self.shape, self.version, (*self.writes, Write(position, value)))
 
 

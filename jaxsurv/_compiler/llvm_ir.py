@@ -98,7 +98,7 @@ class Writer:
         dtypes, values = zip(*operands, strict=True)
         if all(isinstance(value, str) for value in values):
             return self._apply(operation, dtype, dtypes, values, 0)
-        parts = zip(*map(self.vectors, values, dtypes), strict=True)
+        parts = zip(*map(self.vectors, values, dtypes, strict=True), strict=True)
         return [self._apply(operation, dtype, dtypes, part, self.width) for part in parts]
 
     def _apply(
@@ -112,7 +112,7 @@ class Writer:
         name, result = instruction(operation, dtypes[-1]).llvm, type_of(dtype, width)
         typed = [(type_of(own, width), x) for own, x in zip(dtypes, xs, strict=True)]
         if name.startswith("libm.") and width:
-            lanes = zip(*map(self.elements, xs, dtypes), strict=True)
+            lanes = zip(*map(self.elements, xs, dtypes, strict=True), strict=True)
             return self.joined([self._apply(operation, dtype, dtypes, x, 0) for x in lanes], dtype)
         if name.startswith("libm."):
             function = name.removeprefix("libm.") + ("f" if dtype.itemsize == 4 else "")

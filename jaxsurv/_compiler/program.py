@@ -15,7 +15,7 @@ from jaxsurv._compiler.instructions import UnsupportedError
 from jaxsurv._compiler.ranges import Range
 from jaxsurv._compiler.scalars import INT32, Operand, Scalar, clip, constant, split_offset
 
-_current: ContextVar["Builder"] = ContextVar("builder")
+_current: ContextVar[Builder] = ContextVar("builder")
 
 
 class Kind(Enum):
@@ -39,7 +39,7 @@ class Buffer:
     size: int = 1
     limits: Range | None = None
 
-    def address(self, index: Operand, row: Scalar | None) -> "Address":
+    def address(self, index: Operand, row: Scalar | None) -> Address:
         """Place an index inside the buffer. The row is the engine's own, and is trusted."""
         base, offset = split_offset(clip(constant(0).like(index), 0, self.size - 1))
         if row is not None:
@@ -58,7 +58,7 @@ class Address(NamedTuple):
     base: Scalar
     offset: int
 
-    def plus(self, distance: int) -> "Address":
+    def plus(self, distance: int) -> Address:
         return self._replace(offset=self.offset + distance)
 
 
@@ -92,16 +92,16 @@ class Region:
     """
 
     kind: RegionKind
-    parent: "Region | None"
+    parent: Region | None
     depth: int
     condition: Scalar | None = None
     counter: Scalar | None = None  # of a loop's turns
     turns: float = 1  # how often it is expected to run, each time that its parent does
-    body: list["Statement"] = field(default_factory=list)
+    body: list[Statement] = field(default_factory=list)
     number: int = 0
     restarts: Scalar | None = None  # see `repeat`
 
-    def walk(self, turns: float = 1) -> Iterator[tuple["Statement", float]]:
+    def walk(self, turns: float = 1) -> Iterator[tuple[Statement, float]]:
         """Yield the statements at any depth, each with how often it is expected to run."""
         for statement in self.body:
             yield statement, turns

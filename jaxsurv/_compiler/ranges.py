@@ -17,7 +17,7 @@ class Range(NamedTuple):
     low: float
     high: float
 
-    def within(self, other: "Range") -> bool:
+    def within(self, other: Range) -> bool:
         return other.low <= self.low and self.high <= other.high
 
 

@@ -1,7 +1,7 @@
 """The register of rules, each of which gives one of JAX's primitives its scalar form."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -39,11 +39,10 @@ class Call:
         return arrays.computed(shape, self.dtype, element, self._operands, aligned)
 
 
-Rule = TypeVar("Rule", bound=Callable[..., Array | list[Array]])
 RULES: dict[str, Callable[..., Array | list[Array]]] = {}
 
 
-def rule(*primitives: str) -> Callable[[Rule], Rule]:
+def rule[Rule: Callable[..., Array | list[Array]]](*primitives: str) -> Callable[[Rule], Rule]:
     """Register a function that takes a `Call` and an `Array` for each operand."""
 
     def register(function: Rule) -> Rule:

@@ -8,7 +8,6 @@ import itertools
 import operator
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,17 +15,17 @@ from numpy.typing import DTypeLike
 from jaxsurv._compiler.instructions import instruction
 from jaxsurv._compiler.ranges import full_range, range_of, range_of_constant
 
-Operand: TypeAlias = "Scalar | float"
+type Operand = Scalar | float
 
 BOOL, INT32, FLOAT32 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.float32)
 COMMUTATIVE = ("add", "mul", "and", "or", "xor", "max", "min", "eq", "ne")
 
-built: ContextVar[dict[Hashable, "Scalar"]] = ContextVar("built")  # in the current program
+built: ContextVar[dict[Hashable, Scalar]] = ContextVar("built")  # in the current program
 next_number = itertools.count().__next__  # which orders scalars and statements as they were built
 
 
-def _operator(name: str, swapped: bool = False) -> Callable[["Scalar", Operand], "Scalar"]:
-    def method(self: "Scalar", other: Operand) -> "Scalar":
+def _operator(name: str, swapped: bool = False) -> Callable[[Scalar, Operand], Scalar]:
+    def method(self: Scalar, other: Operand) -> Scalar:
         operands = (self.like(other), self) if swapped else (self, self.like(other))
         return apply(name, *operands, dtype=BOOL if name in ("eq", "ne", "lt", "le") else None)
 
@@ -46,7 +45,7 @@ class Scalar:
     __slots__ = ("depth", "dtype", "number", "operands", "operation", "range", "source", "varies")
     __array_ufunc__ = None  # so that NumPy's numbers leave arithmetic to us
 
-    def __init__(self, operation: str, dtype: np.dtype, *operands: "Scalar") -> None:
+    def __init__(self, operation: str, dtype: np.dtype, *operands: Scalar) -> None:
         self.operation, self.dtype, self.operands = operation, dtype, operands
         self.source: object = None
         self.range, self.number = full_range(dtype), next_number()
@@ -58,15 +57,15 @@ class Scalar:
         """The value of a constant, and else None."""
         return self.source if self.operation == "constant" else None  # type: ignore[return-value]
 
-    def like(self, other: Operand) -> "Scalar":
+    def like(self, other: Operand) -> Scalar:
         """Give a Python number this dtype."""
         return other if isinstance(other, Scalar) else constant(other, self.dtype)
 
-    def view(self, dtype: DTypeLike) -> "Scalar":
+    def view(self, dtype: DTypeLike) -> Scalar:
         """Read the same bits as another dtype."""
         return self if self.dtype == dtype else apply("bitcast", self, dtype=np.dtype(dtype))
 
-    def astype(self, dtype: DTypeLike) -> "Scalar":
+    def astype(self, dtype: DTypeLike) -> Scalar:
         """Convert as XLA does: a float that does not fit an integer saturates, and NaN is 0."""
         old, new = self.dtype, np.dtype(dtype)
         if old == new:
@@ -97,13 +96,13 @@ class Scalar:
     __le__, __ge__ = _operator("le"), _operator("le", swapped=True)
     eq, ne = _operator("eq"), _operator("ne")
 
-    def __neg__(self) -> "Scalar":
+    def __neg__(self) -> Scalar:
         return apply("neg", self) if self.dtype.kind == "f" else 0 - self
 
-    def __invert__(self) -> "Scalar":
+    def __invert__(self) -> Scalar:
         return self ^ -1
 
-    def __abs__(self) -> "Scalar":
+    def __abs__(self) -> Scalar:
         return apply("abs", self) if self.dtype.kind == "f" else select(self < 0, -self, self)
 
     def __bool__(self) -> bool:

@@ -8,11 +8,9 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _TRACED_METHODS = (
     "prepare",
@@ -43,7 +41,7 @@ def is_built_in(tree: Any) -> bool:
     return _is_built_in(jax.tree.structure(tree))
 
 
-def jit_for(tree: Any, function: F, **options: Any) -> F:
+def jit_for[F: Callable[..., Any]](tree: Any, function: F, **options: Any) -> F:
     """Return a jitted function that is traced anew if `tree` holds any code of a user's."""
     if is_built_in(tree):
         return _jitted_once(function, **options)

@@ -1,14 +1,10 @@
 """Rounding of counts and sizes."""
 
-from typing import TypeVar
-
 import numpy as np
 from jax import Array
 
-Count = TypeVar("Count", int, np.ndarray, Array)
 
-
-def ceil_div(count: Count, size: int) -> Count:
+def ceil_div[Count: (int, np.ndarray, Array)](count: Count, size: int) -> Count:
     return (count + size - 1) // size
 
 

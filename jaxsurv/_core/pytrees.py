@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 
 from jaxsurv._core import built_in, checks
-
-T = TypeVar("T")
 
 # Saved settings name their classes, and are rebuilt only from those already defined.
 CLASSES: dict[str, type] = {}
@@ -64,7 +62,7 @@ _CASTS: dict[str, Callable[[str, Any], Any]] = {
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and a pytree, as agents and environments have to be.
 
     Fields annotated `int`, `bool` or `str`, or marked `static()`, are compiled in. All others are

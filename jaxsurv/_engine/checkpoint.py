@@ -42,7 +42,7 @@ class Checkpoint:
             saved = json.loads(index.read_bytes())
             changed = [name for name in identity if saved["identity"][name] != identity[name]]
             self.workers = int(saved["workers"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             raise ValueError(
                 f"{index} is missing or damaged: delete its folder to start anew"
             ) from None
@@ -63,7 +63,7 @@ class Checkpoint:
             return unpack(path.read_bytes())
         except FileNotFoundError:
             return None
-        except (zipfile.BadZipFile, ValueError, EOFError):
+        except zipfile.BadZipFile, ValueError, EOFError:
             raise ValueError(
                 f"{path} is cut short or damaged: delete it to redo its lives"
             ) from None

@@ -21,7 +21,7 @@ class JaxOptions(NamedTuple):
     debug_infs: bool
 
     @classmethod
-    def current(cls) -> "JaxOptions":
+    def current(cls) -> JaxOptions:
         return cls(*(getattr(jax.config, f"jax_{name}") for name in cls._fields))
 
     @property

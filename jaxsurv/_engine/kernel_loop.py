@@ -9,7 +9,7 @@ import contextlib
 import operator
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -25,14 +25,14 @@ from jaxsurv._compiler.rules import storage_dtype
 from jaxsurv._compiler.scalars import BOOL, INT32, Scalar, clip, constant, minimum, select
 from jaxsurv._compiler.walker import walk, without_dead_code
 from jaxsurv._engine.tracing import TracedLife, ledger_columns
-from jaxsurv._engine.work import Number, curve_terms, sums_of
+from jaxsurv._engine.work import curve_terms, sums_of
 from jaxsurv._life.life import Setting, Status
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _CHUNK = 16  # the most steps in a round
 
 
-class Given(NamedTuple, Generic[Number]):
+class Given[Number](NamedTuple):
     """The entries of the argument "given", as integers on the host and as scalars inside."""
 
     rounds: Number  # the most in this call
@@ -280,7 +280,7 @@ def _add_to_sums(buffer: Buffer, point: Scalar, value: Scalar, *others: Scalar) 
     shift, *sums = (buffer.load(i, point) for i in range(buffer.size))
     shift = select(sums[0] > 0, shift, value)  # the first life sets it
     terms = 1, *curve_terms(value - shift, *others)
-    for i, total in enumerate([shift, *map(operator.add, sums, terms)]):
+    for i, total in enumerate([shift, *map(operator.add, sums, terms, strict=True)]):
         buffer.store(total, i, point)
 
 

@@ -8,7 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 
@@ -17,7 +17,7 @@ from jaxsurv._core.integers import ceil_div
 from jaxsurv._engine.jax_options import JaxOptions
 from jaxsurv._engine.work import Backend, Block, Record, Report, Work
 
-Device: TypeAlias = Any  # JAX has no stub for its class
+type Device = Any  # JAX has no stub for its class
 
 _BLOCKS_A_CORE = 8  # so that the cores finish at nearly the same time
 _FILLS = 16  # times that a block should fill its lanes, as they run part empty at its end

@@ -25,7 +25,7 @@ _MINUTES_TO_START = 24 * 60
 _TERMINATED = "SIGTERM"
 
 _calls = itertools.count()
-_current: ContextVar["Team | None"] = ContextVar("team", default=None)
+_current: ContextVar[Team | None] = ContextVar("team", default=None)
 
 # Handlers run last in, first out, and this one has to come before JAX's.
 atexit.register(processes.announce_exit)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from jaxsurv._engine.tracing import TracedLife
 from jaxsurv._life.life import Setting, Status, raise_if_fault
 
-Number = TypeVar("Number")
 Record = dict[str, np.ndarray]  # [settings, lives, ...], and sums [settings, times, ...]
 Report = Callable[[int], None]  # takes steps done, and raises an error if the work is to stop
 
@@ -19,7 +18,7 @@ OWN_SUMS = 4  # the first of those, for each curve of a world's or an agent's ow
 CALL_SECONDS = 0.1  # that a compiled call should take, so that progress and Ctrl-C stay prompt
 
 
-def curve_terms(shifted: Number, *others: Number) -> list[Number]:
+def curve_terms[Number](shifted: Number, *others: Number) -> list[Number]:
     """Return what a living life adds to the sums, after the count of 1: each value and its square.
 
     The first is taken from a shift near it, or the squares would lose a small spread. All are

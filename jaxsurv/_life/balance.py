@@ -14,19 +14,19 @@ class Balance(NamedTuple):
     remainder: Any
 
     @classmethod
-    def of(cls, amount: Any) -> "Balance":
+    def of(cls, amount: Any) -> Balance:
         if isinstance(amount, Array):
             return cls(amount.astype(jnp.float32), jnp.zeros(amount.shape, jnp.float32))
         value = np.float32(amount)
         return cls(value, np.float32(amount - float(value)))
 
-    def plus(self, amount: Array) -> "Balance":
+    def plus(self, amount: Array) -> Balance:
         total, lost = _two_sum(self.value, amount)
         lost += self.remainder
         value = total + lost
         return Balance(value, lost - (value - total))
 
-    def rounded_sum(self, other: "Balance") -> Array:
+    def rounded_sum(self, other: Balance) -> Array:
         """Return the float32 nearest to the sum of two balances."""
         total, lost = _two_sum(self.value, other.value)
         return total + (lost + self.remainder + other.remainder)

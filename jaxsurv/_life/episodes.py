@@ -15,13 +15,13 @@ class Episodes(NamedTuple):
     unsafe_actions: Array | None
 
     @classmethod
-    def none_yet(cls, count: int, labelled: bool) -> "Episodes":
+    def none_yet(cls, count: int, labelled: bool) -> Episodes:
         counts = jnp.zeros(count, jnp.int32)
         return cls(
             jnp.int32(0), jnp.zeros(count, jnp.float32), counts, counts if labelled else None
         )
 
-    def after(self, reward: Array, safe: Array | None, is_last: Array) -> "Episodes":
+    def after(self, reward: Array, safe: Array | None, is_last: Array) -> Episodes:
         """Count one step."""
 
         def added(totals: Array, amount: Array | int) -> Array:

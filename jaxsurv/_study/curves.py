@@ -23,7 +23,7 @@ class Moments(NamedTuple):
     @classmethod
     def around(
         cls, shift: np.ndarray | int, size: np.ndarray, total: np.ndarray, squares: np.ndarray
-    ) -> "Moments":
+    ) -> Moments:
         """Return the moments, given sums of the distances from `shift` and of their squares."""
         return cls(size, size * shift + total, squares - total**2 / np.maximum(size, 1))
 
@@ -31,7 +31,7 @@ class Moments(NamedTuple):
     def mean(self) -> np.ndarray:
         return self.total / np.maximum(self.size, 1)
 
-    def joined(self, other: "Moments") -> "Moments":
+    def joined(self, other: Moments) -> Moments:
         """Add more numbers (Chan, Golub and LeVeque, 1979)."""
         size = self.size + other.size
         between = (self.mean - other.mean) ** 2 * self.size * other.size / np.maximum(size, 1)
@@ -44,7 +44,7 @@ class Moments(NamedTuple):
         return {f"mean_{name}": mean, f"sd_{name}": np.sqrt(variance)}
 
     @classmethod
-    def behind(cls, size: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> "Moments":
+    def behind(cls, size: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> Moments:
         """Undo `curves`."""
         return cls(
             size, np.where(size > 0, size * mean, 0), np.where(size > 1, (size - 1) * sd**2, 0)

@@ -95,7 +95,7 @@ def _pooled_curves(parts: Sequence[xr.Dataset]) -> dict[str, xr.DataArray]:
         name = key.removeprefix("mean_")
         if name != key and all(key in part for part in parts):
             sizes = counts if name in ENGINES_CURVES else stacked("lives_under_way")
-            moments = map(Moments.behind, sizes, stacked(key), stacked(f"sd_{name}"))
+            moments = map(Moments.behind, sizes, stacked(key), stacked(f"sd_{name}"), strict=True)
             pooled |= functools.reduce(Moments.joined, moments).curves(name)
     if all("lives_under_way" in part for part in parts):
         pooled["lives_under_way"] = stacked("lives_under_way").sum(axis=0)

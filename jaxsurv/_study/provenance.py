@@ -93,7 +93,7 @@ def _agrees(now: Any, saved: Any) -> bool:
     if isinstance(now, dict) and isinstance(saved, dict):
         return all(_agrees(now.get(key), value) for key, value in saved.items())
     if isinstance(now, list) and isinstance(saved, list):
-        return len(now) == len(saved) and all(map(_agrees, now, saved))
+        return len(now) == len(saved) and all(map(_agrees, now, saved, strict=True))
     return now == saved
 
 

@@ -129,7 +129,7 @@ class Study:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(values) for values in self.axes.values())
 
-    def narrowed(self, kept: Mapping[str, Sequence[int]]) -> "Study":
+    def narrowed(self, kept: Mapping[str, Sequence[int]]) -> Study:
         """Return the study with only the values at these positions along each dimension."""
         axes = {name: tuple(values[i] for i in kept[name]) for name, values in self.axes.items()}
         env = {label: self.env[label] for label in axes.pop("env", ())} or self.env

@@ -1,7 +1,7 @@
 """What tabular learners count: mean rewards, and where each action has led."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from jaxsurv.protocols import Briefing, Transition
 
 Index = Array | tuple[Array, ...]
 
-Tree = TypeVar("Tree")
 
 MOST_OUTCOMES = 1000
 
@@ -31,14 +30,14 @@ class Means(NamedTuple):
     mean: Array
 
     @classmethod
-    def empty(cls, *shape: int) -> "Means":
+    def empty(cls, *shape: int) -> Means:
         return cls(jnp.zeros(shape, jnp.int32), jnp.zeros(shape, jnp.float32))
 
-    def at(self, index: Index) -> "Means":
+    def at(self, index: Index) -> Means:
         """Return some entries, with their counts as floats."""
         return Means(self.count[index].astype(jnp.float32), self.mean[index])
 
-    def plus(self, index: Index, sample: Array) -> "Means":
+    def plus(self, index: Index, sample: Array) -> Means:
         count, mean = self.at(index)
         return Means(
             self.count.at[index].add(1, mode="clip"),
@@ -66,7 +65,7 @@ class Successors(NamedTuple):
     width: Array  # the most that any action has shown
 
     @classmethod
-    def empty(cls, states: int, actions: int, outcomes: int) -> "Successors":
+    def empty(cls, states: int, actions: int, outcomes: int) -> Successors:
         zeros = jnp.zeros((states, min(outcomes, states + 1), actions), jnp.int32)
         return cls(zeros, zeros, jnp.int32(0))
 
@@ -80,7 +79,7 @@ class Successors(NamedTuple):
         matches = (self.states[state, :, action] == after) & (counts > 0)
         return jnp.where(matches, -1, counts).argmin().astype(jnp.int32), matches.any()
 
-    def plus(self, key: Array, state: Array, action: Array, after: Array) -> "Successors":
+    def plus(self, key: Array, state: Array, action: Array, after: Array) -> Successors:
         slot, _ = self.slot_for(state, action, after)
         at = state, slot, action
         count = self.counts[at] + 1
@@ -91,7 +90,7 @@ class Successors(NamedTuple):
             jnp.maximum(self.width, slot + 1),
         )
 
-    def total(self, state: Array, value_of: Callable[[Array], Tree]) -> Tree:
+    def total[Tree](self, state: Array, value_of: Callable[[Array], Tree]) -> Tree:
         """Add up some values over all the arrivals from each action."""
 
         def term(slot: ArrayLike) -> Tree:

@@ -20,7 +20,7 @@ class Memory(NamedTuple):
     rewards: Array  # [S * A]
     size: Array
 
-    def plus(self, step: Transition) -> "Memory":
+    def plus(self, step: Transition) -> Memory:
         pair = step.observation, step.action
         place = jnp.where(self.places[pair] < 0, self.size, self.places[pair])
         row = jnp.stack([*pair, step.next_observation, jnp.int32(step.terminal)])

@@ -57,7 +57,7 @@ class LoBiSaRL(Certifying):
         checks.number("multiplier_rate", self.multiplier_rate, 0)
         if self.constants is not None:
             given = checks.items("constants", self.constants, "(L1, L2, L3)", 3)
-            checked = map(checks.number, ("L1", "L2", "L3"), given, (0, 0, 2))
+            checked = map(checks.number, ("L1", "L2", "L3"), given, (0, 0, 2), strict=True)
             assign(self, constants=tuple(checked))
 
     def _given_constants(self, disclosed: Array | None) -> Constants | None:

@@ -37,7 +37,7 @@ class Policy:
                 assign(self, highest_action=int(self.policy.max(initial=0)))
 
     @classmethod
-    def greedy(cls, values: Any, epsilon: float = 0.0) -> "Policy":
+    def greedy(cls, values: Any, epsilon: float = 0.0) -> Policy:
         """Return the epsilon-greedy policy of some action values, such as a learned table.
 
         Args:

@@ -50,7 +50,7 @@ class Safest:
 
     @in_float64
     @jax.ensure_compile_time_eval()  # also when `live` is traced
-    def prepare(self) -> "_Lookup":
+    def prepare(self) -> _Lookup:
         model = model_of(self.env)
         grid = BudgetGrid.covering(model, self.budget, self.levels, self.unit)
         # The policy changes most when few steps are left, so that is where most of it is kept.

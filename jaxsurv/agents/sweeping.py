@@ -1,13 +1,11 @@
 """Asynchronous value iteration over the states that a learner has seen."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-
-Values = TypeVar("Values")
 
 MOST_BACKUPS = 10**7
 
@@ -24,24 +22,24 @@ class Sweep(NamedTuple):
     position: Array  # along the way there and back
 
     @classmethod
-    def from_start(cls, states: int, start: Array) -> "Sweep":
+    def from_start(cls, states: int, start: Array) -> Sweep:
         order = jnp.full(states, start, jnp.int32)
         return cls(order, jnp.arange(states) == start, jnp.int32(1), jnp.int32(0))
 
-    def plus(self, state: Array) -> "Sweep":
+    def plus(self, state: Array) -> Sweep:
         return self._replace(
             order=self.order.at[self.seen].set(state, mode="drop"),
             is_seen=self.is_seen.at[state].set(True, mode="clip"),
             seen=self.seen + jnp.int32(~self.is_seen[state]),
         )
 
-    def run(
+    def run[Values](
         self,
         backups: ArrayLike,
         back_up: Callable[[Values, Array], Values],
         values: Values,
         first: Array,
-    ) -> tuple["Sweep", Values]:
+    ) -> tuple[Sweep, Values]:
         """Back up the states in `first`, and then so many more, but at most there and back."""
         length = 2 * self.seen
 

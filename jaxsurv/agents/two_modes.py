@@ -48,7 +48,7 @@ class TwoModes:
         check_agent_shape(self.curious)
         check_thresholds(self.safety_threshold, self.exploration_threshold)
 
-    def prepare(self) -> "TwoModes":
+    def prepare(self) -> TwoModes:
         return replace(self, cautious=prepared(self.cautious), curious=prepared(self.curious))
 
     def ignores_unreachable_states(self) -> bool:

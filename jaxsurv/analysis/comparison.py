@@ -156,7 +156,8 @@ def _paired(gaps: np.ndarray, is_rate: bool) -> tuple[float, ...]:
     """Return the mean of some differences, the ends of its interval, and a p-value."""
     if not gaps.size or not np.isfinite(gaps).all():
         return (np.nan,) * 4
-    wins, losses, size = (gaps > 0).sum(), (gaps < 0).sum(), 1 if is_rate else np.abs(gaps).max()
+    wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
+    size = 1 if is_rate else np.abs(gaps).max()
     if np.isin(np.abs(gaps), (0, size)).all():
         low, high = intervals.for_paired_rates(wins, losses, len(gaps))
         p_value = (

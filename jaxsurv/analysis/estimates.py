@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     highest: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, counted: np.ndarray) -> "Sample":
+    def of(cls, values: np.ndarray, counted: np.ndarray) -> Sample:
         """Describe the values that count, along the last axis. A NaN among them makes all NaN."""
         lives = counted.sum(axis=-1)
         with np.errstate(invalid="ignore"):

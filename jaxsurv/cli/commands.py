@@ -161,7 +161,7 @@ def _get_ready(out: Path) -> None:
 
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+    if not jax.config.jax_compilation_cache_dir:
         # Machines that share a home folder may differ in their processors.
         cache = platformdirs.user_cache_path("jaxsurv") / platform.node()
         jax.config.update("jax_compilation_cache_dir", str(cache))

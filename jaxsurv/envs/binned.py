@@ -76,16 +76,17 @@ class Binned:
     def n_actions(self) -> int:
         return self.env.n_actions
 
-    def prepare(self) -> "Binned":
+    def prepare(self) -> Binned:
         low, high = self._edges()
         env = self.env.prepare() if hasattr(self.env, "prepare") else self.env
         return replace(self, env=env, low=low, high=high)
 
     def state_of(self, observation: Observation) -> Array:
         """Return the number of an observation's bin, or -1 for NaN, which the engine refuses."""
-        (low, high), bins, numbers = self._edges(), np.int32(self.bins), as_vector(observation)
+        (low, high), numbers = self._edges(), as_vector(observation)
+        bins = np.array(self.bins, np.int32)
         places = jnp.clip((numbers - low) * (bins / (high - low)), 0, bins - 1).astype(jnp.int32)
-        strides = np.int32([math.prod(self.bins[i + 1 :]) for i in range(len(self.bins))])
+        strides = np.array([math.prod(self.bins[i + 1 :]) for i in range(len(bins))], np.int32)
         return jnp.where(jnp.isnan(numbers).any(), -1, (places * strides).sum(dtype=jnp.int32))
 
     def reset(self, key: Array) -> tuple[Any, Start]:

@@ -18,11 +18,11 @@ _ENDS = "restart", "ruin", "success"
 class Gymnax:
     """What `from_gymnax` returns. It uses only the public `reset` and `step`, so wrappers hold."""
 
-    env: Any = static()
     params: Any
     end: str
     cost: float
     n_actions: int
+    env: Any = static()
 
     n_states = 0
 
@@ -79,7 +79,7 @@ def from_gymnax(env: Any, params: Any = None, *, end: str = "restart", cost: flo
     space = env.action_space(params)
     if not hasattr(space, "n"):
         raise ValueError(f"{env.name} must have discrete actions, but has a {type(space).__name__}")
-    world = Gymnax(env, params, end, cost, int(space.n))
+    world = Gymnax(params, end, cost, int(space.n), env)
     key = jax.random.key(0)
     if len(jax.eval_shape(lambda: env.step(key, world.reset(key)[0], 0, params))) != 6:
         raise ValueError("env must tell termination from truncation, as gymnax does from 1.1")

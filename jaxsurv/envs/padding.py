@@ -23,7 +23,7 @@ class Size(NamedTuple):
     starts: int
 
     @classmethod
-    def of(cls, world: Dynamics) -> "Size":
+    def of(cls, world: Dynamics) -> Size:
         states, actions, outcomes = world.successors.shape
         return cls(states, actions, outcomes, len(world.starts))
 
@@ -53,7 +53,10 @@ def _common_sizes(sizes: set[Size]) -> dict[Size, Size]:
     while waiting:
         group = [holding := waiting.pop()]
         most = max(_SMALL, _MOST_GROWTH * holding.entries)
-        while waiting and (larger := Size(*map(max, holding, waiting[-1]))).entries <= most:
+        while (
+            waiting
+            and (larger := Size(*map(max, holding, waiting[-1], strict=True))).entries <= most
+        ):
             holding = larger
             group.append(waiting.pop())
         common |= dict.fromkeys(group, holding)

@@ -89,7 +89,7 @@ class SurvivalField:
         slipped, draw = sampling.coin(sampling.uniform(for_slip), self.slip)
         action = jnp.where(slipped, sampling.below(draw, self.n_actions), action)
         moved = position + jnp.asarray(MOVES, jnp.float32)[action] + self.jitter * noise[1:]
-        position = jnp.clip(moved, 0, np.float32([self.width - 1, self.height - 1]))
+        position = jnp.clip(moved, 0, np.array([self.width - 1, self.height - 1], np.float32))
         reward = self.mean_rewards(position) + jnp.sqrt(self.reward_variance) * noise[0]
         terminal, ruined = (_is_in(position, cells) for cells in (self.terminal, self.deadly))
         restarted = terminal & self.restart

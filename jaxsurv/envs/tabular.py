@@ -127,7 +127,7 @@ class Tabular(FiniteWorld):
             )
 
     @classmethod
-    def by_action(cls, transitions: Any, rewards: Any, **fields: Any) -> "Tabular":
+    def by_action(cls, transitions: Any, rewards: Any, **fields: Any) -> Tabular:
         """Return the world with one matrix for each action, as pymdptoolbox has them.
 
         Args:
@@ -147,7 +147,7 @@ class Tabular(FiniteWorld):
         return cls(matrices.as_matrices("transitions", transitions), rewards, **fields)
 
     @classmethod
-    def bandit(cls, means: Any, reward_variance: Any = 1.0) -> "Tabular":
+    def bandit(cls, means: Any, reward_variance: Any = 1.0) -> Tabular:
         """Return a survival bandit, with one state and a Gaussian reward for each arm.
 
         Args:
@@ -167,7 +167,7 @@ class Tabular(FiniteWorld):
         return cls(np.ones((1, len(means), 1)), means[None], reward_variance=variance)
 
     @classmethod
-    def bernoulli_bandit(cls, chances: Any, win: float = 1.0, loss: float = -1.0) -> "Tabular":
+    def bernoulli_bandit(cls, chances: Any, win: float = 1.0, loss: float = -1.0) -> Tabular:
         """Return a survival bandit whose arms either win or lose.
 
         Args:

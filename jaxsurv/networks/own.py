@@ -54,7 +54,7 @@ class _Module:
     structure: PyTreeDef = static()
 
     @classmethod
-    def of(cls, module: Any) -> "_Module":
+    def of(cls, module: Any) -> _Module:
         leaves, structure = jax.tree.flatten(module)
         arrays = [jnp.asarray(x) for x in leaves if isinstance(x, Array | np.ndarray)]
         if not arrays or not all(jnp.issubdtype(x.dtype, jnp.floating) for x in arrays):

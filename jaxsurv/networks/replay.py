@@ -30,7 +30,7 @@ class ReplayBuffer(NamedTuple):
     added: Array
 
     @classmethod
-    def empty(cls, example: Any, capacity: int) -> "ReplayBuffer":
+    def empty(cls, example: Any, capacity: int) -> ReplayBuffer:
         """Make room for items with the shapes and dtypes of an example."""
         capacity = checks.integer("capacity", capacity, 1, MOST_ITEMS)
         shapes = jax.eval_shape(lambda x: x, example)
@@ -41,7 +41,7 @@ class ReplayBuffer(NamedTuple):
     def capacity(self) -> int:
         return len(jax.tree.leaves(self.items)[0])
 
-    def plus(self, item: Any, applies: ArrayLike = True) -> "ReplayBuffer":
+    def plus(self, item: Any, applies: ArrayLike = True) -> ReplayBuffer:
         """Add an item, if `applies`. In a full buffer it replaces the oldest."""
         place = jnp.where(applies, self.added % self.capacity, self.capacity)
         items = jax.tree.map(lambda old, x: old.at[place].set(x, mode="drop"), self.items, item)

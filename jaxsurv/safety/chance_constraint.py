@@ -29,7 +29,7 @@ class Slack(NamedTuple):
     costs: Array  # [A]: of the actions at the present state
 
     @classmethod
-    def unset(cls, actions: int) -> "Slack":
+    def unset(cls, actions: int) -> Slack:
         return cls(jnp.float32(0), jnp.zeros(actions, jnp.float32))
 
 

@@ -22,13 +22,13 @@ class Diagnostics(NamedTuple):
     first_bound: Array
 
     @classmethod
-    def at_birth(cls, geometry: Geometry) -> "Diagnostics":
+    def at_birth(cls, geometry: Geometry) -> Diagnostics:
         no = jnp.array(False)
         return cls(no, no, jnp.int32(0), no, jnp.array(_leaving(geometry).any()), jnp.float32(0))
 
     def after(
         self, geometry: Geometry, admitted: Array, now: Situation, start_bound: Array | float = 0
-    ) -> "Diagnostics":
+    ) -> Diagnostics:
         stuck, is_first = ~admitted.any(), ~self.has_begun
         may_leave = (admitted & _leaving(geometry) & geometry.departs[:, geometry.start]).any()
         may_leave &= now.time % geometry.episode_length == 0  # a last step may lead anywhere

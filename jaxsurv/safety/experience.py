@@ -16,7 +16,7 @@ class Experience(NamedTuple):
     move_counts: Array
 
     @classmethod
-    def at_birth(cls, agent: object, briefing: Briefing) -> "Experience":
+    def at_birth(cls, agent: object, briefing: Briefing) -> Experience:
         known = briefing.knowledge
         if not isinstance(known, SafetyKnowledge):
             raise TypeError(
@@ -25,7 +25,7 @@ class Experience(NamedTuple):
             )
         return cls(known, jnp.asarray(known.geometry.prior_counts, jnp.float32))
 
-    def after(self, step: Transition) -> "Experience":
+    def after(self, step: Transition) -> Experience:
         known = self.known
         at = step.action % len(known.trials), step.observation
         counted = known.trials[at] < 2**24  # past which float32 would count only the successes

@@ -42,7 +42,7 @@ class Observations(NamedTuple):
     successes: Array
 
     @classmethod
-    def of(cls, features: Any, labels: Any) -> "Observations":
+    def of(cls, features: Any, labels: Any) -> Observations:
         """Return the observations of one label, 0 or 1, for each row of features."""
         if not checks.is_traced(features, labels):
             features, labels = checks.array("features", features), checks.array("labels", labels)

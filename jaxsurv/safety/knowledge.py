@@ -39,7 +39,7 @@ class Geometry:
     @classmethod
     def of(
         cls, possible: np.ndarray, conservative: np.ndarray, start: int, episode_length: int
-    ) -> "Geometry":
+    ) -> Geometry:
         """Return the geometry with a count for each possible (state, action, next state)."""
         adjacent = possible.any(axis=1)
         neighbours = np.argsort(~adjacent, axis=1, stable=True)[:, : adjacent.sum(axis=1).max()]

@@ -24,7 +24,7 @@ class Constants(NamedTuple):
     l3: Any
 
     @classmethod
-    def of(cls, known: SafetyKnowledge, action_distance: Any) -> "Constants":
+    def of(cls, known: SafetyKnowledge, action_distance: Any) -> Constants:
         """Return the paper's constants, for distances in steps between states."""
         geometry, features = known.geometry, known.features
         by_state = jnp.linalg.norm(features[:, geometry.neighbours] - features[:, None], axis=-1)

@@ -25,7 +25,7 @@ class Loss(NamedTuple):
         return self.offset + sum(x * w for x, w in zip(self.features.T, weights, strict=True))
 
     @property
-    def unpenalized(self) -> "Loss":
+    def unpenalized(self) -> Loss:
         """The negative log likelihood alone."""
         return self._replace(prior_variance=jnp.full_like(self.prior_variance, jnp.inf))
 

@@ -26,7 +26,7 @@ class Particles(NamedTuple):
     successes: Array
 
     @classmethod
-    def prior(cls, key: Array, known: SafetyKnowledge, count: int) -> "Particles":
+    def prior(cls, key: Array, known: SafetyKnowledge, count: int) -> Particles:
         features, trials, _ = observations(known)
         points = jax.random.ball(key, features.shape[1], shape=(count,), dtype=jnp.float32)
         return cls(known.weight_bound * points, jnp.zeros_like(trials), jnp.zeros_like(trials))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,8 @@ from jax import Array
 from jaxsurv._core.built_in import standard_promotion
 from jaxsurv.envs.dynamics import Dynamics, FiniteWorld
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def in_float64(solver: Callable[P, T]) -> Callable[P, T]:
+def in_float64[**P, T](solver: Callable[P, T]) -> Callable[P, T]:
     """Run a solver in double precision: it adds up thousands of steps."""
 
     @functools.wraps(solver)

@@ -41,7 +41,7 @@ class BudgetGrid(NamedTuple):
     @classmethod
     def covering(
         cls, model: Dynamics, budget: float, levels: int, unit: float | None
-    ) -> "BudgetGrid":
+    ) -> BudgetGrid:
         levels = checks.integer("levels", levels, 2)
         rewards = np.unique(
             np.abs(np.asarray(model.rewards, float)[np.asarray(model.probabilities) > 0])
@@ -93,7 +93,7 @@ class _Moves(NamedTuple):
     spectra: Array  # [M, K, F]: the Fourier transform of each rounded reward
 
     @classmethod
-    def of(cls, model: Dynamics, grid: BudgetGrid, round_up: bool) -> "_Moves":
+    def of(cls, model: Dynamics, grid: BudgetGrid, round_up: bool) -> _Moves:
         shape = model.rewards.shape
         tables = model.successors, model.probabilities, model.rewards, model.noise[..., None]
         rows = np.stack(np.broadcast_arrays(*tables), axis=-1).reshape(-1, shape[-1], len(tables))

@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,7 +68,9 @@ def test_the_bar_ends_at_its_total_and_changes_nothing(capsys, backend):
 
 
 @pytest.mark.parametrize("backend", [JaxBackend, KernelBackend])
-def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch, backend):
+def test_ctrl_c_stops_the_workers_after_their_current_call(monkeypatch, request, backend):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     first, started, run = threading.Lock(), [], backend.run
 
     def watched(*arguments):

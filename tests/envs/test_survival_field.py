@@ -46,7 +46,9 @@ def test_in_one_row_and_without_noise_it_is_the_grid(ending):
 def test_bins_are_numbered_as_numpy_does(x, y):
     point, binned = np.array([x, y]) / 8 + 0.01, Binned(SurvivalField(), [3, 4], [-3, 0], 3)
     edges = np.linspace(-3, 3, 4)[1:-1], np.linspace(0, 3, 5)[1:-1]
-    assert binned.state_of(point) == np.ravel_multi_index([*map(np.digitize, point, edges)], (3, 4))
+    assert binned.state_of(point) == np.ravel_multi_index(
+        [*map(np.digitize, point, edges, strict=True)], (3, 4)
+    )
 
 
 def test_tabular_agents_run_on_bins_in_a_kernel():

@@ -117,7 +117,9 @@ def _while_any(*operands: jax.Array, **params: Any) -> list[jax.Array]:
 def scan(call: Call, *operands: Array) -> list[Array]:
     body, length = call.params["jaxpr"], call.params["length"]
     # What is scanned or stacked has one more axis outside the body than inside.
-    scanned = sum(map(operator.ne, (x.shape for x in operands), (x.shape for x in body.in_avals)))
+    scanned = sum(
+        map(operator.ne, (x.shape for x in operands), (x.shape for x in body.in_avals), strict=True)
+    )
     carried = sum(x.shape == y.shape for x, y in zip(call.results, body.out_avals, strict=True))
     shared = len(operands) - scanned - carried
     buffers = _carried(call, operands[shared : shared + carried])

@@ -26,14 +26,14 @@ def _moved_inside(start: Scalar, room: int) -> tuple[Scalar, Scalar]:
 
 
 def _corner(shape: Shape, window: Shape, starts: Sequence[Array]) -> Index:
-    rooms = map(operator.sub, shape, window)
+    rooms = map(operator.sub, shape, window, strict=True)
     return tuple(_moved_inside(x.at(), room)[0] for x, room in zip(starts, rooms, strict=True))
 
 
 @rule("dynamic_slice")
 def dynamic_slice(call: Call, x: Array, *starts: Array) -> Array:
     corner = _corner(x.shape, call.shape, starts)
-    return call.result(lambda at: x.at(tuple(map(operator.add, corner, at))))
+    return call.result(lambda at: x.at(tuple(map(operator.add, corner, at, strict=True))))
 
 
 @rule("dynamic_update_slice")
@@ -41,7 +41,7 @@ def dynamic_update_slice(call: Call, x: Array, new: Array, *starts: Array) -> Ar
     corner, new = _corner(x.shape, new.shape, starts), arrays.evaluated(new)
 
     def change(at: Index) -> Change:
-        return tuple(map(operator.add, corner, at)), lambda old: new.at(at)
+        return tuple(map(operator.add, corner, at, strict=True)), lambda old: new.at(at)
 
     return _changed(call, x, new.shape, change)
 

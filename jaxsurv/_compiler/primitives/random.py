@@ -36,7 +36,7 @@ def _traced_block() -> ClosedJaxpr:
 
 
 def _block(key: Scalar, counter: Scalar) -> list[Scalar]:
-    if not jax.config.jax_threefry_partitionable:  # type: ignore[attr-defined]
+    if not jax.config.jax_threefry_partitionable:
         raise UnsupportedError("jax_threefry_partitionable=False")
     arguments = [arrays.of(word) for word in (*_words(key), counter.astype(_WORD))]
     return [word.at() for word in walker.walk(_traced_block(), arguments)]

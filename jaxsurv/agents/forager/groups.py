@@ -27,11 +27,11 @@ class Groups(NamedTuple):
     repeats: Array  # its degrees of freedom
 
     @classmethod
-    def empty(cls, *shape: int) -> "Groups":
+    def empty(cls, *shape: int) -> Groups:
         zero = jnp.float32(0)
         return cls(Means.empty(*shape), zero, jnp.zeros(4, jnp.float32), zero, zero)
 
-    def plus(self, index: Index, reward: Array, strength: ArrayLike) -> "Groups":
+    def plus(self, index: Index, reward: Array, strength: ArrayLike) -> Groups:
         def moments(count: Array, mean: Array) -> Array:
             # A learner drops the groups that begin badly, so those with few samples weigh less.
             terms = count, count * mean, count * mean**2, jnp.float32(count > 0)

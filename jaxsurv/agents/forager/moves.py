@@ -29,7 +29,7 @@ class Concentration(NamedTuple):
     def value(self) -> Array:
         return self.surprises / self.exposure
 
-    def plus(self, news: News) -> "Concentration":
+    def plus(self, news: News) -> Concentration:
         is_repeat = news.tries > 0
         return Concentration(
             self.surprises + (is_repeat & news.is_surprise),
@@ -47,7 +47,7 @@ class Reversals(NamedTuple):
     trials: Array  # [A]
 
     @classmethod
-    def empty(cls, states: int, actions: int) -> "Reversals":
+    def empty(cls, states: int, actions: int) -> Reversals:
         numbers, counts = jnp.zeros(actions, jnp.int32), jnp.zeros(actions, jnp.float32)
         return cls(jnp.full((states, actions), -1, jnp.int32), numbers, numbers, counts, counts)
 
@@ -61,7 +61,7 @@ class Reversals(NamedTuple):
         rates = (self.hits + 2 * overall) / (self.trials + 2)
         return jnp.where((self.votes > 0) & (rates > 0.5), rates, 0)
 
-    def plus(self, step: Transition, news: News) -> "Reversals":
+    def plus(self, step: Transition, news: News) -> Reversals:
         state, action, _, after = step[:4]
         guess, undone = self.guess(state, action), self.came_from[state] == after
         went_back, other = news.is_surprise & undone.any(), undone.argmax().astype(jnp.int32)
@@ -79,7 +79,7 @@ class Reversals(NamedTuple):
         )
         return counted._voted(action, other, went_back)._voted(other, action, went_back)
 
-    def _voted(self, action: Array, undone: Array, counts: Array) -> "Reversals":
+    def _voted(self, action: Array, undone: Array, counts: Array) -> Reversals:
         agrees = (self.undoes[action] == undone) | (self.votes[action] == 0)
         leader = jnp.where(counts & agrees, undone, self.undoes[action])
         return self._replace(
@@ -99,7 +99,7 @@ class Discoveries(NamedTuple):
     trials: Array  # [2, A]
 
     @classmethod
-    def empty(cls, states: int, actions: int) -> "Discoveries":
+    def empty(cls, states: int, actions: int) -> Discoveries:
         counts = jnp.zeros((2, actions), jnp.float32)
         return cls(jnp.full(states, -1, jnp.int32), counts, counts)
 
@@ -111,7 +111,7 @@ class Discoveries(NamedTuple):
         )
         return (self.found + strength * by_row[:, None]) / (self.trials + strength)
 
-    def plus(self, step: Transition, is_unforeseen: Array, is_discovery: Array) -> "Discoveries":
+    def plus(self, step: Transition, is_unforeseen: Array, is_discovery: Array) -> Discoveries:
         state, action, _, after = step[:4]
         at = jnp.int32(self.found_by[state] == action), action
         kept, finder = jnp.where(is_unforeseen, FADE, 1), self.found_by[after]
@@ -135,7 +135,7 @@ class Moves(NamedTuple):
     discoveries: Discoveries
 
     @classmethod
-    def empty(cls, states: int, actions: int, outcomes: int, strength: ArrayLike) -> "Moves":
+    def empty(cls, states: int, actions: int, outcomes: int, strength: ArrayLike) -> Moves:
         return cls(
             Successors.empty(states, actions, outcomes),
             Concentration(jnp.float32(strength), jnp.float32(strength)),
@@ -143,7 +143,7 @@ class Moves(NamedTuple):
             Discoveries.empty(states, actions),
         )
 
-    def plus(self, key: Array, step: Transition, news: News) -> "Moves":
+    def plus(self, key: Array, step: Transition, news: News) -> Moves:
         state, action, _, after = step[:4]
         is_unforeseen = news.is_surprise & (self.reversals.guess(state, action) != after)
         return Moves(

@@ -55,7 +55,7 @@ class Plan(NamedTuple):
     optimism: Array  # in standard errors
 
     @classmethod
-    def blank(cls, states: int, actions: int, start: Array, optimism: ArrayLike) -> "Plan":
+    def blank(cls, states: int, actions: int, start: Array, optimism: ArrayLike) -> Plan:
         shapes = (states, 4), 2, 3, actions
         table, two, three, effects = (jnp.zeros(shape, jnp.float32) for shape in shapes)
         best_at, first_tries = jnp.full(3, start), Groups.empty(actions)
@@ -75,7 +75,7 @@ class Plan(NamedTuple):
         products, squares = self.agreement
         return jnp.clip((products + cost**2 / 2) / (squares + cost**2), 0, 1)
 
-    def after_move(self, step: Transition, news: News, cost: Array, strength: ArrayLike) -> "Plan":
+    def after_move(self, step: Transition, news: News, cost: Array, strength: ArrayLike) -> Plan:
         """Give a new state its first values, and learn what to expect of untried actions."""
         state, action, reward, after = step[:4]
         x, y = (self.at(where).neutral - self.usual[0] for where in (state, after))
@@ -105,7 +105,7 @@ class Plan(NamedTuple):
         available: Array | None,
         seen: Array,
         discount: ArrayLike,
-    ) -> "Plan":
+    ) -> Plan:
         arrival, ahead = outlook.arrival, Values(*(highest(x, available) for x in outlook.actions))
         values = jnp.stack(arrival[:2]) + discount * jnp.stack(ahead[:2]) - _RELIEF * self.best[:2]
         search = jnp.maximum(arrival.search + ahead.search, -_FARTHEST)

@@ -35,15 +35,13 @@ class Rewards(NamedTuple):
     first_sizes: Array
 
     @classmethod
-    def empty(cls, states: int, outcomes: int, actions: int) -> "Rewards":
+    def empty(cls, states: int, outcomes: int, actions: int) -> Rewards:
         shapes = (states, actions), (states,), (states, outcomes, actions)
         by_action, by_arrival, by_outcome = (Groups.empty(*shape) for shape in shapes)
         scatter, zero = jnp.zeros((states, actions), jnp.float32), jnp.float32(0)
         return cls(by_action, by_arrival, by_outcome, scatter, zero, zero, zero)
 
-    def plus(
-        self, step: Transition, slot: Array, strength: ArrayLike, hope: ArrayLike
-    ) -> "Rewards":
+    def plus(self, step: Transition, slot: Array, strength: ArrayLike, hope: ArrayLike) -> Rewards:
         """Learn from a step, whose successor is counted in `slot`."""
         state, action, reward, after = step[:4]
         pair, outcome = (state, action), (state, slot, action)
