@@ -61,6 +61,17 @@ def _round(x: Scalar, *, rounding_method: lax.RoundingMethod) -> Scalar:
     return apply("round_to_even" if to_even else "round_away", x)
 
 
+def _polynomial(x: Scalar, *coefficients: Scalar) -> Scalar:
+    return functools.reduce(lambda total, next_one: total * x + next_one, coefficients[::-1])
+
+
+def _sinpi(x: Scalar) -> Scalar:
+    """Whole half turns are taken off first, so that the result is exact at integers."""
+    whole = apply("round_to_even", x)
+    is_even = (2 * apply("round_to_even", whole / 2)).eq(whole)
+    return apply("sin", math.pi * select(is_even, x - whole, whole - x))
+
+
 def _select(which: Scalar, first: Scalar, *others: Scalar) -> Scalar:
     for number, other in enumerate(others, 1):
         first = select(which if which.dtype == bool else which >= number, other, first)
@@ -83,6 +94,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "exp": functions.exp,
     "exp2": lambda x: functions.exp(x * math.log(2)),
     "expm1": functions.expm1,
+    "fmuladd": lambda x, y, z: x * y + z,
     "ge": operator.ge,
     "gt": operator.gt,
     "integer_pow": _integer_power,
@@ -91,6 +103,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "le_to": lambda x, y: ~sorts_before(y, x),
     "log": functions.log,
     "log1p": functions.log1p,
+    "log2": lambda x: functions.log(x) * math.log2(math.e),
     "logistic": lambda x: 1 / (1 + functions.exp(-x)),
     "lt": operator.lt,
     "lt_to": sorts_before,
@@ -100,6 +113,8 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "ne": Scalar.ne,
     "neg": operator.neg,
     "not": operator.invert,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
+    "polynomial": _polynomial,
     "pow": lambda x, y: apply("pow", x, y.astype(x.dtype)),
     "rem": functools.partial(_divide, "rem"),
     "round": _round,
@@ -109,6 +124,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "shift_right_arithmetic": functools.partial(_shift, "shift_right_arithmetic"),
     "shift_right_logical": functools.partial(_shift, "shift_right_logical"),
     "sign": lambda x: select(x > 0, 1, select(x < 0, -1, x)),
+    "sinpi": _sinpi,
     "square": lambda x: x * x,
     "tanh": functions.tanh,
 }

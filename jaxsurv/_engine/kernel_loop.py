@@ -30,6 +30,7 @@ from jaxsurv._life.life import Setting, Status
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _CHUNK = 16  # the most steps in a round
+_MAY_LOOP = {"while", "cond", "random_gamma", "random_poisson", "call_hi_primitive"}
 
 
 class Given[Number](NamedTuple):
@@ -213,8 +214,7 @@ class KernelLoop:
         inputs, outputs = self._step.jaxpr.invars[len(setting) :], self._step.jaxpr.outvars
         changing = [i for i in range(len(before)) if inputs[i] is not outputs[i]]
         # An ended life steps on unseen, which is cheapest, unless it will be read or could loop.
-        may_loop = self.traced.primitives & {"while", "cond", "random_gamma", "call_hi_primitive"}
-        is_masked = bool(self.traced.recorded or may_loop)
+        is_masked = bool(self.traced.recorded or self.traced.primitives & _MAY_LOOP)
         with repeat(count, restarts=start.eq(0)) as turn, self._while_alive(is_masked):
             now = jax.tree.leaves(self._life())
             life = [now[i] if i in changing else x for i, x in enumerate(before)]

@@ -21,6 +21,7 @@ class Moments(NamedTuple):
     squares: np.ndarray  # of the distances from the mean
 
     @classmethod
+    @np.errstate(invalid="ignore")
     def around(
         cls, shift: np.ndarray | int, size: np.ndarray, total: np.ndarray, squares: np.ndarray
     ) -> Moments:
@@ -31,6 +32,7 @@ class Moments(NamedTuple):
     def mean(self) -> np.ndarray:
         return self.total / np.maximum(self.size, 1)
 
+    @np.errstate(invalid="ignore")  # a user's curve may be infinite
     def joined(self, other: Moments) -> Moments:
         """Add more numbers (Chan, Golub and LeVeque, 1979)."""
         size = self.size + other.size

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -89,13 +90,27 @@ def bits(call: Call, keys: Array) -> list[Array]:
     return [call.result(functools.partial(element, stream)) for stream in range(streams)]
 
 
+def _private(call: Call, *names: str) -> Callable[..., jax.Array]:
+    """Find JAX's own definition of a sampler, which is a loop, and has no public name."""
+    known = vars(sys.modules.get("jax._src.random.core", sys))
+    for name in filter(known.__contains__, names):
+        return known[name]
+    raise UnsupportedError(f"the operation {call.name} in this version of JAX")
+
+
 @rule("random_gamma")
 def gamma(call: Call, *operands: Array) -> list[Array]:
-    """Follow JAX's own definition, which is a loop, and has no public name."""
-    names = vars(sys.modules.get("jax._src.random.core", sys))
-    definition = names.get("_gamma_impl_local") or names.get("_gamma_impl")
-    if definition is None:
-        raise UnsupportedError("jax.random.gamma in this version of JAX: use js.sampling.gamma")
+    definition = _private(call, "_gamma_impl_local", "_gamma_impl")
     return walker.expand(
         call, functools.partial(definition, log_space=call.params["log_space"]), operands
     )
+
+
+@rule("random_poisson")
+def poisson(call: Call, keys: Array, rates: Array) -> list[Array]:
+    shape, dtype = rates.shape[len(keys.shape) :], call.params["dtype"]
+    definition = _private(call, "_poisson_one_key")
+    definition = functools.partial(definition, shape=shape, dtype=dtype)
+    for _ in keys.shape:
+        definition = jax.vmap(definition)
+    return walker.expand(call, definition, [keys, rates])

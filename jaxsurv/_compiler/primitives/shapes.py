@@ -14,7 +14,7 @@ def replaced(index: Index, axis: int, *parts: Scalar) -> Index:
     return (*index[:axis], *parts, *index[axis + 1 :])
 
 
-@rule("copy", "name", "optimization_barrier", "stop_gradient")
+@rule("copy", "name", "optimization_barrier", "random_clone", "stop_gradient")
 def identity(call: Call, *operands: Array) -> list[Array]:
     return list(operands)
 
