@@ -2,7 +2,6 @@
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import betaln
 
 from jaxsurv._core import checks
 from jaxsurv._core.pytrees import pytree
@@ -45,7 +44,7 @@ def log_ruin(a: Array, c: Array, budget: Array) -> Array:
     The substitution p -> 1 - p turns the part above a half into an integral like the part below.
     """
     below, above = _log_lower_half(jnp.stack([a, c + budget]), a + c)
-    return jnp.logaddexp(below, above) - betaln(a, c)
+    return jnp.logaddexp(below, above) - _log_beta(a, c)
 
 
 def _log_lower_half(a: Array, n: Array) -> Array:
@@ -64,5 +63,17 @@ def _log_lower_half(a: Array, n: Array) -> Array:
     first = jnp.float32(0), jnp.ones_like(a), jnp.ones_like(a)
     *_, total = lax.while_loop(lambda series: series[1].max() > _PRECISION, add_term, first)
     half = jnp.log(total / larger) - n * jnp.log(2.0)
-    whole = betaln(jnp.minimum(a, n / 2), jnp.maximum(n - a, n / 2))
+    whole = _log_beta(jnp.minimum(a, n / 2), jnp.maximum(n - a, n / 2))
     return jnp.where(a >= n / 2, half, whole + jnp.log1p(-jnp.exp(jnp.minimum(half - whole, -0.5))))
+
+
+def _log_beta(a: Array, b: Array) -> Array:
+    """By Stirling's formula, for a, b >= 1. JAX's `betaln` is too long for a kernel."""
+
+    def rest(x: Array) -> Array:
+        y = x + 1  # where Stieltjes' continued fraction is close enough
+        beyond = 1 / 12 / (y + 1 / 30 / (y + 53 / 210 / (y + 195 / 371 / y)))
+        return beyond + (x + 0.5) * jnp.log1p(1 / x) - 1
+
+    shares = (a - 0.5) * jnp.log1p(b / a) + (b - 0.5) * jnp.log1p(a / b)
+    return jnp.log(2 * jnp.pi / (a + b)) / 2 - shares + rest(a) + rest(b) - rest(a + b)
