@@ -73,8 +73,10 @@ def cut_into_blocks(
         edges = [min(lives, units * part // parts * limits.multiple) for part in range(parts + 1)]
         joined = [tuple(own[i : i + together]) for i in range(0, len(own), together)]
         queues.append([Block(x, *ends) for x in joined for ends in itertools.pairwise(edges)])
-    # The first block of each back end goes early, so that threads compile side by side.
-    return [blocks[0] for blocks in queues] + [block for blocks in queues for block in blocks[1:]]
+    # A back end's first block compiles it, so it goes ahead while other threads have work to do.
+    early = [(number - workers, blocks[:1]) for number, blocks in enumerate(queues)]
+    later = [(number - 0.5, blocks[1:]) for number, blocks in enumerate(queues)]
+    return [block for _, blocks in sorted(early + later) for block in blocks]
 
 
 def run_blocks(
