@@ -138,11 +138,12 @@ def suite(
     """Run the benchmark: Forager, or DeepSTQ in the optional families, and the baselines."""
     _get_ready(out)
 
+    from jaxsurv.cli.pool import process_pool
     from jaxsurv.cli.report import only_writer_to
     from jaxsurv.suite import OPTIONAL_FAMILIES, report, running
 
     ours = "DeepSTQ" if OPTIONAL_FAMILIES.keys() & (families or ()) else "Forager"
-    with only_writer_to(out):
+    with only_writer_to(out), process_pool() as executor:
         runs = running.run(
             {ours: getattr(jaxsurv.agents, ours)()},
             families,
@@ -150,6 +151,7 @@ def suite(
             lives=lives or running.LIVES,
             seed=seed,
             progress=progress,
+            executor=executor,
         )
         print(f"{report.write(runs, out, ours)}\n\nThe figure and the data are in {out}")
 

@@ -1,7 +1,10 @@
 """Runs agents and the baselines on the suite's test worlds."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -20,7 +23,7 @@ from jaxsurv.suite.rivals import baselines, kinds_for
 Entrant = Agent | Callable[[str, str], Agent]
 Families = Iterable[str | Family] | str | Family | None
 
-WORLDS, LIVES = 10, 32
+WORLDS, LIVES = 8, 32
 
 
 def run(
@@ -32,6 +35,7 @@ def run(
     seed: int = 0,
     with_baselines: bool = True,
     progress: bool = False,
+    executor: Executor | None = None,
 ) -> xr.Dataset:
     """Run agents on the test worlds of each family, at both its budgets.
 
@@ -45,6 +49,8 @@ def run(
         seed: Of the lives. The worlds do not depend on it.
         with_baselines: Add the baselines, which have been tuned only for our families.
         progress: Show a progress bar.
+        executor: Runs the families side by side. Much of their time is compilation, which only a
+            pool of processes can share out. They must be started with "spawn".
 
     Returns:
         A result with the dimensions family, budget, env, agent and life. It has the `limit` of the
@@ -63,26 +69,30 @@ def run(
     chosen = chosen_families(families)
     checks.integer("lives", lives, 1)
     # All are built first, so that a mistake does not cost the families before it.
-    fields = {
-        (family.name, budget): _field(agents, family, budget, with_baselines)
+    fields = [
+        {budget: _field(agents, family, budget, with_baselines) for budget in family.budgets}
         for family in chosen
-        for budget in family.budgets
-    }
-    if len({tuple(field) for field in fields.values()}) > 1:
+    ]
+    if len({tuple(field["tight"]) for field in fields}) > 1:
         raise ValueError("the optional families have other baselines: run them on their own")
-    by_family = {}
-    for family in tqdm(chosen, "Families", disable=not progress):
-        envs, by_budget = family.test_worlds(worlds), {}
-        for budget, amount in family.budgets.items():
-            field = fields[family.name, budget]
-            limit = xr.DataArray(family.limits(envs.values(), budget), dims="env")
-            runs = simulate(
-                envs, field, amount, lives=lives, horizon=family.horizon, seed=seed, curve_points=1
-            )
-            by_budget[budget] = runs.assign(limit=limit, share=runs.final_budget / limit)
-        by_family[family.name] = combine(by_budget, "budget")
+    run_family = functools.partial(_run_family, worlds=worlds, lives=lives, seed=seed)
+    results = (executor.map if executor else map)(run_family, chosen, fields)
+    shown = tqdm(results, "Families", len(chosen), disable=not progress)
+    by_family = dict(zip((family.name for family in chosen), shown, strict=True))
     runs = combine(by_family, "family").transpose("family", "budget", ...)
     return runs.assign(is_baseline=~runs.agent.isin(list(agents)))
+
+
+def _run_family(
+    family: Family, fields: dict[str, dict[str, Agent]], worlds: int, lives: int, seed: int
+) -> xr.Dataset:
+    envs, by_budget = family.test_worlds(worlds), {}
+    for budget, amount in family.budgets.items():
+        limit = xr.DataArray(family.limits(envs.values(), budget), dims="env")
+        size: dict[str, Any] = {"lives": lives, "horizon": family.horizon, "curve_points": 1}
+        runs = simulate(envs, fields[budget], amount, seed=seed, **size)
+        by_budget[budget] = runs.assign(limit=limit, share=runs.final_budget / limit)
+    return combine(by_budget, "budget")
 
 
 def _field(
