@@ -207,12 +207,8 @@ def advance(setting: Setting, life: Life, time: Array, freeze: bool = False) -> 
 
 def pair_count(env: Environment) -> Any:
     """Return how many pairs of a state and an action there are to try."""
-    available = getattr(env, "available_actions", None)
-    return (
-        env.n_states * env.n_actions
-        if available is None or callable(available)
-        else available.sum()
-    )
+    available = contracts.available_actions(env)
+    return env.n_states * env.n_actions if available is None else available.sum()
 
 
 def blank(dtype: Any) -> Any:

@@ -10,6 +10,7 @@ import xarray as xr
 from jaxsurv._study.attributes import FORMAT, settings_of
 from jaxsurv._study.describe import ARRAY_PREFIX
 from jaxsurv._study.joining import joined
+from jaxsurv._study.study import checked_label
 
 _NOT_OF_SETTINGS = ("time", "step", "episode", "state", "action")
 _SUMMARIES = ("horizon", "seed", "lives", "backend")  # the attributes that repeat the settings
@@ -61,7 +62,7 @@ def combine(results: Sequence[xr.Dataset] | Mapping[Any, xr.Dataset], dim: str) 
             parts.append(_with_own_labels(runs, dim))
         else:
             label = key if is_labelled else _value_of(dim, runs, key)
-            parts.append(Part(runs, _checked_label(label)))
+            parts.append(Part(runs, checked_label("parts'", label)))
     return put_together(parts, dim)
 
 
@@ -119,13 +120,6 @@ def _members(value: Any) -> list[Any]:
     """Return the descriptions in a dict of agents or worlds, or else the one description."""
     is_dict = isinstance(value, dict) and "items" in value
     return [member for _, member in value["items"]] if is_dict else [value]
-
-
-def _checked_label(label: Any) -> str | float:
-    label = label.item() if isinstance(label, np.generic) else label
-    if not isinstance(label, str | int | float) or (isinstance(label, int) and abs(label) >= 2**63):
-        raise ValueError(f"a part's label must be text, or a number below 2^63, got {label!r}")
-    return label
 
 
 def put_together(parts: Sequence[Part], dim: str) -> xr.Dataset:

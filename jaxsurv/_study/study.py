@@ -60,7 +60,7 @@ class Study:
         if _is_list(self.env):
             assign(self, env=dict(enumerate(self.env)))
         if isinstance(self.env, Mapping):
-            assign(self, env={_env_label(label): env for label, env in self.env.items()})
+            assign(self, env={checked_label("worlds'", x): env for x, env in self.env.items()})
         if _is_list(self.agent):
             raise TypeError('several agents must come with labels, as in {"STQ": stq, "Q": q}')
         _check_each("env", self.env, engine.check_env_shape)
@@ -196,10 +196,12 @@ def _check_each(name: str, given: Any, check: Callable[[Any], None]) -> None:
             raise type(error)(f"{name} {label!r}: {error}") from None
 
 
-def _env_label(label: Any) -> str | float:
+def checked_label(whose: str, label: Any) -> str | float:
     label = label.item() if isinstance(label, np.generic) else label
     if not isinstance(label, str | int | float):
-        raise TypeError(f"worlds' labels must be text or numbers, got {label!r}")
+        raise TypeError(f"{whose} labels must be text or numbers, got {label!r}")
+    if isinstance(label, int) and abs(label) >= 2**63:
+        raise ValueError(f"{whose} labels must be below 2^63, got {label!r}")
     return label
 
 

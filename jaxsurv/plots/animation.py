@@ -8,6 +8,8 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
 from jaxsurv._core import checks
+from jaxsurv.envs import SurvivalField
+from jaxsurv.plots.fields import field_map
 from jaxsurv.plots.maps import state_map, visited
 
 _TRAIL = 25
@@ -20,7 +22,7 @@ def animate(
 
 
     Args:
-        env: A world with `cells`, such as a `SurvivalGrid`.
+        env: A world with `cells`, such as a `SurvivalGrid`; or a `SurvivalField`.
         life: One life of one setting, with its trace, as from `replay`.
         frames: The most pictures. A longer life is shown at even intervals.
         ax: Where to draw. By default, in a new figure.
@@ -33,8 +35,11 @@ def animate(
     >>> js.plots.animate(grid, runs.sel(life=0), frames=3).save("life.gif", writer="pillow")
     """
     x, y = visited(env, life).T
-    rewards = env.mean_rewards() if hasattr(env, "mean_rewards") else life["table_reward"]
-    ax = state_map(env, rewards, "Mean reward", ax=ax, cmap="cividis")
+    if isinstance(env, SurvivalField):
+        ax = field_map(env, ax=ax)
+    else:
+        rewards = env.mean_rewards() if hasattr(env, "mean_rewards") else life["table_reward"]
+        ax = state_map(env, rewards, "Mean reward", ax=ax, cmap="cividis")
     (trail,) = ax.plot([], [], color="white", linewidth=1.2, alpha=0.7)
     (dot,) = ax.plot([], [], "o", color="#D55E00", markeredgecolor="white", markersize=9)
     amount = "budget" if "final_budget" in life else "total reward"

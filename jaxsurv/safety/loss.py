@@ -10,6 +10,16 @@ ROUNDING = 1e-6  # a bound on the relative error of a float32 sum, by which resu
 _FEW_FEATURES = 8  # up to which XLA is faster with the terms of a score written out
 
 
+def _hinge(scores: Array, trials: Array, successes: Array) -> Array:
+    return jnp.where(scores < 0, -successes, trials - successes) * scores
+
+
+def surprise(scores: Array, trials: Array, successes: Array) -> Array:
+    """Return each row's negative log likelihood."""
+    # This is softplus(-|scores|), with which the safety agents take 1.6 times as long.
+    return _hinge(scores, trials, successes) + trials * jnp.log1p(jnp.exp(-jnp.abs(scores)))
+
+
 class Loss(NamedTuple):
     """J(v) = -log likelihood + |v|^2 / (2 prior_variance), where scores are offset + features v."""
 
@@ -29,19 +39,13 @@ class Loss(NamedTuple):
         """The negative log likelihood alone."""
         return self._replace(prior_variance=jnp.full_like(self.prior_variance, jnp.inf))
 
-    def _hinge(self, scores: Array) -> Array:
-        failures = self.trials - self.successes
-        return jnp.where(scores < 0, -self.successes, failures) * scores
-
     def score_error(self, weights: Array) -> Array:
         """Bound the rounding in each score, of its sum and of the numbers that go into it."""
         sizes = self._replace(features=jnp.abs(self.features), offset=jnp.abs(self.offset))
         return (len(weights) + 2) * 2.0**-24 * sizes.scores(jnp.abs(weights))
 
     def _by_row(self, weights: Array) -> Array:
-        scores = self.scores(weights)
-        # This is softplus(-|scores|), with which the safety agents take 1.6 times as long.
-        return self._hinge(scores) + self.trials * jnp.log1p(jnp.exp(-jnp.abs(scores)))
+        return surprise(self.scores(weights), self.trials, self.successes)
 
     def _penalty(self, weights: Array) -> Array:
         return weights @ weights / (2 * self.prior_variance)
@@ -102,7 +106,9 @@ class Loss(NamedTuple):
         spread = jnp.sqrt(size**2 + variances)
         by_mean = softplus(variances / 2 - size)
         by_square = variances / (2 * (spread + size) + 1e-30) + softplus(-spread)
-        by_row = self._hinge(scores) + self.trials * jnp.minimum(by_mean, by_square)
+        by_row = _hinge(scores, self.trials, self.successes) + self.trials * jnp.minimum(
+            by_mean, by_square
+        )
         # Both these scores and the true ones are rounded: see `least_value`.
         expected = (by_row * jnp.exp(2 * self.score_error(weights))).sum(axis=1)
         divergence = 0.5 * (

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxsurv.safety.experience import observations
 from jaxsurv.safety.glm import full_precision
 from jaxsurv.safety.knowledge import SafetyKnowledge
+from jaxsurv.safety.loss import surprise
 
 _LEAST_SHARE = 0.5  # of the particles, below which their effective number may not fall
 _STEP_SIZES = (0.9, 0.3) * 4  # of the Metropolis moves, in standard deviations of the particles
@@ -41,9 +42,7 @@ def scores(known: SafetyKnowledge, points: Array) -> Array:
 def _log_likelihood(
     known: SafetyKnowledge, points: Array, trials: Array, successes: Array
 ) -> Array:
-    f = scores(known, points)
-    surprise = jnp.where(f < 0, -successes, trials - successes) * f
-    return -(surprise + trials * jnp.log1p(jnp.exp(-jnp.abs(f)))).sum(axis=-1)
+    return -surprise(scores(known, points), trials, successes).sum(axis=-1)
 
 
 def _effective_share(log_weights: Array) -> Array:

@@ -82,7 +82,10 @@ def indexing_a_large_result(table, row, i, j, key):
 
 def remaining(table, row, i, j, key):
     a, b = jnp.abs(row[:2]) + 0.5
-    counts = random.poisson(key, jnp.array([15.0, 30])), jax.vmap(random.poisson)(key[None], a[None])
+    counts = (
+        random.poisson(key, jnp.array([15.0, 30])),
+        jax.vmap(random.poisson)(key[None], a[None]),
+    )
     special = jax.scipy.special.beta(a, b), jnp.sinc(row), jnp.log2(a + 1), jnp.polyval(row, a)
     return table, (row[0] % row[1], lax.nextafter(row[0], row[1]), *counts, *special)
 

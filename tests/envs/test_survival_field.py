@@ -64,11 +64,15 @@ def test_the_pictures_show_values_and_the_path():
     field, ax = SurvivalField(jitter=0), Figure().add_subplot()
     js.plots.field_map(field, lambda at: at[:, :1] * jnp.array([1, 2, 0, 0]), ax=ax)
     assert ax.images[0].get_array()[0, [0, -1]].tolist() == [0, 48]
-    js.plots.path(
-        field, js.simulate(field, Fixed(1), 1.2, horizon=9, trace=True).sel(life=0), ax=ax
-    )
+    life = js.simulate(field, Fixed(1), 1.2, horizon=9, trace=True).sel(life=0)
+    js.plots.path(field, life, ax=ax)
     assert ax.lines[0].get_xydata()[:2].tolist() == [[0, 2], [0, 3]]
     assert np.isfinite(ax.lines[0].get_xydata()).all()
+    ax = Figure().add_subplot()
+    js.plots.animate(field, life, ax=ax).to_jshtml()
+    assert ax.lines[-1].get_xydata().tolist() == [
+        life.trace_state.dropna("step")[-1].values.tolist()
+    ]
 
 
 @pytest.mark.parametrize(
