@@ -1,6 +1,6 @@
 """DQN on gymnax's CartPole, against rejax's with the same network, batch and update ratio.
 
-pip install rejax && python -m experiments.benchmarks.dqn
+pip install -e ".[gymnax]" rejax && python -m experiments.benchmarks.dqn
 """
 
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from experiments.benchmarks.timing import machine, rates, report
 LIVES, CAPACITY = 64, 5000
 CASES = {  # hidden layers, batch and steps
     "32, batch 16": ((32,), 16, 4000),
+    "32 x 32, batch 32": ((32, 32), 32, 1000),  # which solves it in experiments/cartpole.py
     "64 x 64, batch 32": ((64, 64), 32, 500),
     "64 x 64, batch 256": ((64, 64), 256, 100),  # rejax's defaults
 }

@@ -18,7 +18,7 @@ from jaxsurv._life.life import Setting
 
 NAMES = ("auto", "jax", "kernel")
 
-_MOST_MULTIPLICATIONS = 2**18
+_MOST_MULTIPLICATIONS = 2**17
 _log = logging.getLogger("jaxsurv")
 
 
