@@ -1,4 +1,4 @@
-"""What each part of DeepSTQ adds, on the default field and on the suite's ten test fields.
+"""What each part of DeepSTQ adds, on the default field and on the first ten test fields.
 
 python experiments/deep_stq.py [STEM]
 """

@@ -48,7 +48,7 @@ def announce_exit() -> None:
     state.client.key_value_set(f"{EXITED}{state.process_id}", "yes", allow_overwrite=True)
     with contextlib.suppress(RuntimeError):
         sys.modules["jax"].local_devices()  # the others cannot start JAX until this one has
-    if has_shared_work and not hasattr(sys, "last_value"):
+    if has_shared_work and not hasattr(sys, "last_exc"):
         while len(state.client.key_value_dir_get(EXITED)) < state.num_processes:
             time.sleep(0.1)
 

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents import deep_td
-from jaxsurv.agents.selection import epsilon_greedy, rate_at
+from jaxsurv.agents.selection import by_mode
 from jaxsurv.agents.thermostat import check_thresholds, thermostat
 from jaxsurv.protocols import Briefing, Situation, Transition
 
@@ -61,8 +61,7 @@ class DeepSTQ(deep_td.Settings):
             state.surviving, now.budget, self.safety_threshold, self.exploration_threshold
         )
         q, k = (self.values_of(x.head, now.observation) for x in state.memory.learners)
-        epsilon = jnp.where(surviving, 0, rate_at(self.epsilon, now.time))
-        action = epsilon_greedy(key, jnp.where(surviving, q, k), epsilon, now.available_actions)
+        action = by_mode(key, surviving, q, k, self.epsilon, now)
         return state._replace(surviving=surviving), action
 
     def learn(self, key: Array, state: DeepSTQState, step: Transition) -> DeepSTQState:

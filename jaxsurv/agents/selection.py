@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxsurv import sampling
 from jaxsurv._core import checks
+from jaxsurv.protocols import Situation
 
 
 def epsilon_greedy(
@@ -71,3 +72,11 @@ def checked_rate(name: str, rate: Rate) -> Rate:
 def rate_at(rate: Rate, time: Array) -> Array:
     """Return the value of a number or a schedule."""
     return jnp.asarray(jnp.clip(rate(time), 0, 1) if callable(rate) else rate, jnp.float32)
+
+
+def by_mode(
+    key: Array, surviving: Array, q: Array, k: Array, epsilon: Rate, now: Situation
+) -> Array:
+    """STQ's choice: greedy on Q in survival mode, and otherwise epsilon-greedy on K."""
+    chance = jnp.where(surviving, 0, rate_at(epsilon, now.time))
+    return epsilon_greedy(key, jnp.where(surviving, q, k), chance, now.available_actions)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.agents import td
-from jaxsurv.agents.selection import Rate, epsilon_greedy, rate_at
+from jaxsurv.agents.selection import Rate, by_mode
 from jaxsurv.agents.thermostat import check_thresholds, thermostat
 from jaxsurv.protocols import Briefing, Situation, Transition
 
@@ -69,8 +69,7 @@ class STQ:
             state.surviving, now.budget, self.safety_threshold, self.exploration_threshold
         )
         q, k = state.tables.values[now.observation].T
-        epsilon = jnp.where(surviving, 0, rate_at(self.epsilon, now.time))
-        action = epsilon_greedy(key, jnp.where(surviving, q, k), epsilon, now.available_actions)
+        action = by_mode(key, surviving, q, k, self.epsilon, now)
         return state._replace(surviving=surviving), action
 
     def learn(self, key: Array, state: STQState, step: Transition) -> STQState:

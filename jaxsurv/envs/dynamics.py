@@ -50,9 +50,7 @@ class Dynamics:
 
     def _step(self, key: Array, state: Array, action: Array) -> tuple[Array, Outcome]:
         for_noise, for_outcome, for_start = sampling.bits(key, (WORDS_A_STEP,))
-        for_slip = sampling.companion(for_noise)
-        slipped, draw = sampling.coin(sampling.uniform(for_slip), self.slip)
-        pair = state, jnp.where(slipped, sampling.below(draw, self.n_actions), action)
+        pair = state, after_slip(for_noise, self.slip, action, self.n_actions)
         outcome = *pair, sampling.outcome(sampling.uniform(for_outcome), self.cumulative, pair)
         noise = self.noise[pair] if self.noise.ndim else self.noise
         reward = self.rewards[outcome] + noise * sampling.normal(for_noise)
@@ -87,3 +85,9 @@ class FiniteWorld(ABC):
 def arrays_for(*values: object) -> ModuleType:
     """Return NumPy unless values are traced. It compiles nothing, and rounds alike everywhere."""
     return jnp if checks.is_traced(values) else np
+
+
+def after_slip(for_noise: Array, slip: Array | float, action: Array, n_actions: int) -> Array:
+    """Return the action, or with the chance `slip` a random one. It shares the noise's word."""
+    slipped, draw = sampling.coin(sampling.uniform(sampling.companion(for_noise)), slip)
+    return jnp.where(slipped, sampling.below(draw, n_actions), action)

@@ -13,6 +13,7 @@ from jaxsurv._core import checks
 from jaxsurv._core.built_in import standard_promotion
 from jaxsurv._core.pytrees import pytree
 from jaxsurv.envs.desert import check_desert
+from jaxsurv.envs.dynamics import after_slip
 from jaxsurv.envs.grid_layout import MOVES
 from jaxsurv.envs.maps import random_grid
 from jaxsurv.envs.survival_grid import SurvivalGrid
@@ -85,9 +86,8 @@ class SurvivalField:
 
     def step(self, key: Array, position: Array, action: Array) -> tuple[Array, Outcome]:
         words = sampling.bits(key, (3,))
-        noise, for_slip = sampling.normal(words), sampling.companion(words[0])
-        slipped, draw = sampling.coin(sampling.uniform(for_slip), self.slip)
-        action = jnp.where(slipped, sampling.below(draw, self.n_actions), action)
+        noise = sampling.normal(words)
+        action = after_slip(words[0], self.slip, action, self.n_actions)
         moved = position + jnp.asarray(MOVES, jnp.float32)[action] + self.jitter * noise[1:]
         position = jnp.clip(moved, 0, np.array([self.width - 1, self.height - 1], np.float32))
         reward = self.mean_rewards(position) + jnp.sqrt(self.reward_variance) * noise[0]

@@ -50,5 +50,5 @@ def _made(name: str) -> tuple[Any, Any]:
     try:
         import gymnax
     except ModuleNotFoundError as error:
-        raise ValueError('this family needs gymnax: pip install "jaxsurv[gymnax]"') from error
+        raise ValueError("this family needs gymnax: pip install gymnax") from error
     return gymnax.make(name)

@@ -58,7 +58,7 @@ class Family:
         """Return the first worlds for reported results, by their seeds."""
         return self._worlds(_FIRST_TEST_SEED, count)
 
-    def limits(self, worlds: Iterable[Environment], budget: str) -> np.ndarray:
+    def best_final_budgets(self, worlds: Iterable[Environment], budget: str) -> np.ndarray:
         """Return each world's highest mean final budget, for an agent that cannot be ruined."""
         best = [self.best_return(world, self.horizon) for world in worlds]
         limits = self.budgets[budget] + np.array(best)

@@ -104,5 +104,5 @@ def baselines(family: str, budget: str) -> dict[str, Agent]:
     """
     checks.one_of("family", family, OURS)
     checks.one_of("budget", budget, OURS[family].budgets)
-    tuned = json.loads(resources.files(__package__).joinpath("tuned.json").read_text("utf-8"))
+    tuned = json.loads(resources.files().joinpath("tuned.json").read_text("utf-8"))
     return {name: x.make(**tuned[family][budget][name]) for name, x in kinds_for(family).items()}

@@ -88,7 +88,7 @@ def _run_family(
 ) -> xr.Dataset:
     envs, by_budget = family.test_worlds(worlds), {}
     for budget, amount in family.budgets.items():
-        limit = xr.DataArray(family.limits(envs.values(), budget), dims="env")
+        limit = xr.DataArray(family.best_final_budgets(envs.values(), budget), dims="env")
         size: dict[str, Any] = {"lives": lives, "horizon": family.horizon, "curve_points": 1}
         runs = simulate(envs, fields[budget], amount, seed=seed, **size)
         by_budget[budget] = runs.assign(limit=limit, share=runs.final_budget / limit)
@@ -118,7 +118,7 @@ def limits(family: str | Family, worlds: int = WORLDS) -> pd.DataFrame:
     """Return the most that an agent could reach in each test world, if it knew the world.
 
     Args:
-        family: The name of one of `FAMILIES`, or your own.
+        family: The name of one of `FAMILIES` or `OPTIONAL_FAMILIES`, or your own.
         worlds: How many.
 
     Returns:
@@ -131,7 +131,7 @@ def limits(family: str | Family, worlds: int = WORLDS) -> pd.DataFrame:
     family, rows = family_of(family), []
     for seed, world in family.test_worlds(worlds).items():
         for budget, amount in family.budgets.items():
-            (final,) = family.limits([world], budget)
+            (final,) = family.best_final_budgets([world], budget)
             lower = upper = math.nan
             if isinstance(world, FiniteWorld):
                 bounds = best_survival(world, amount, family.horizon)

@@ -18,7 +18,7 @@ def score(agent: Entrant, families: Families = None, **size: Any) -> pd.DataFram
 
     Args:
         agent: An agent, or a function that returns one for a family's name and "tight" or "easy".
-        families: Names of `FAMILIES`. By default, all.
+        families: Names of `FAMILIES` or `OPTIONAL_FAMILIES`. By default, all of `FAMILIES`.
         size: `worlds`, `lives`, `seed` and `progress`, as for `run`.
 
     Returns:

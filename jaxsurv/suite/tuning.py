@@ -38,7 +38,7 @@ def tune(
         make: Returns the agent for some keyword arguments, as its class does. Combinations
             for which it raises a ValueError are skipped.
         space: The values to try for each argument, in order.
-        family: The name of one of `FAMILIES`, or your own.
+        family: The name of one of `FAMILIES` or `OPTIONAL_FAMILIES`, or your own.
         budget: "tight" or "easy".
         candidates: The most settings to try.
         worlds, lives: How many of each score a candidate.
@@ -57,7 +57,7 @@ def tune(
     if not all(sizes):
         raise ValueError("space must have at least one value for each argument")
     envs = list(family.tuning_worlds(2 * checks.integer("worlds", worlds, 1)).values())
-    limits = family.limits(envs, budget)
+    limits = family.best_final_budgets(envs, budget)
 
     def arguments(choice: Choice) -> dict[str, Any]:
         return {name: values[i] for (name, values), i in zip(space.items(), choice, strict=True)}

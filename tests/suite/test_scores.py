@@ -82,7 +82,10 @@ def test_tuning_finds_the_best_of_many_settings():
         (lambda: js.suite.tune(Fixed, {"action": []}, ARMS, "easy"), "at least one value"),
         (lambda: js.suite.leaderboard(js.simulate(arms(0), Fixed(), horizon=1)), "js.suite.run"),
         (lambda: js.suite.run({"a": Fixed()}, ["mazes", "fields"]), "on their own"),
-        (lambda: replace(ARMS, best_return=lambda *_: -9).limits([0], "tight"), "ends with -4"),
+        (
+            lambda: replace(ARMS, best_return=lambda *_: -9).best_final_budgets([0], "tight"),
+            "ends with -4",
+        ),
         (lambda: js.suite.tune(js.agents.STQ, {"epsilon": [2]}, ARMS, "easy"), "epsilon"),
         (lambda: replace(ARMS, tight=0), "tight"),
         (lambda: replace(ARMS, world=arms(0)), "function of a seed"),

@@ -26,7 +26,7 @@ def inline(call: Call, *operands: Array) -> list[Array]:
 
 @rule("call_hi_primitive")
 def high_level(call: Call, *operands: Array) -> list[Array]:
-    """Newer versions of JAX keep some functions, such as `searchsorted`, as one equation."""
+    """JAX keeps some functions, such as `searchsorted`, as one equation."""
     definition = functools.partial(call.equation.primitive.to_lojax, **call.params)
     return walker.expand(call, definition, operands)
 

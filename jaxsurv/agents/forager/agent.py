@@ -31,16 +31,26 @@ class ForagerState(NamedTuple):
 
 
 class Position(NamedTuple):
-    """How the forager stands before a step."""
+    """How the forager stands before a step. Amounts are in units of its first reward.
+
+    Args:
+        budget, steps_left: What it has left.
+        gain: The reward a step of the best policy, by the estimated rewards.
+        gain_error: What one standard error of optimism adds to that.
+        cost: Of a typical step into the unknown.
+        noise: The variance of a reward.
+        depth: By how much this state is worth less than the best.
+        distance: The expected steps to a discovery.
+    """
 
     budget: Array
     steps_left: Array
-    gain: Array  # a step, of the best policy by the estimated rewards
-    gain_error: Array  # what one standard error of optimism adds to that
-    cost: Array  # of a typical step into the unknown
-    noise: Array  # the variance of a reward
-    depth: Array  # by how much this state is worth less than the best
-    distance: Array  # the expected steps to a discovery
+    gain: Array
+    gain_error: Array
+    cost: Array
+    noise: Array
+    depth: Array
+    distance: Array
 
     @property
     def scale(self) -> Array:
