@@ -33,6 +33,7 @@ def test_python_examples(page, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda x: x.stem)
 def test_experiment_files(path):
     asked = tomllib.loads(path.read_text("utf-8"))

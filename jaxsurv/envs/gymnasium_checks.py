@@ -104,7 +104,7 @@ def _first_difference(env: gymnasium.Env, table: np.ndarray, start: Any) -> str 
         state = env.reset()[0] if terminated or truncated else after
 
     chances = np.zeros(seen.shape)
-    for state, action in np.argwhere(seen.any(axis=-1)):
+    for state, action in np.argwhere(seen.any(axis=-1)).tolist():
         row = table[state, action]
         for chance, *outcome in row[row[:, 0] > 0]:  # one outcome may be listed twice
             chances[state, action, _matching(row, *outcome)] += chance

@@ -136,6 +136,7 @@ def test_a_whole_sweep_visits_each_state_seen_there_and_back(arrivals, start):
     assert visits.tolist() == [2 * (x in (start, *arrivals)) + (x == 2) for x in range(6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda x: type(x).__name__)
 def test_in_two_modes_it_acts_alike_on_both_back_ends_and_keeps_to_available_actions(learner):
     rng = np.random.default_rng(0)

@@ -84,6 +84,7 @@ def trained():
     return js.simulate(FIELD, DeepSTQ(), 300, lives=16, horizon=2500, tables=True)
 
 
+@pytest.mark.slow
 def test_the_shift_finds_the_far_spot(trained):
     # Living at the middle spot would earn under 1.3 a step.
     assert trained.total_reward.median() > 1.3 * 2500

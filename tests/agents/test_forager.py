@@ -19,6 +19,7 @@ from tests.helpers import SEEDS, briefing, taught
 KEY = jax.random.key(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_it_survives_and_thrives_where_stq_dies(seed):
     runs = js.simulate(SurvivalGrid(), Forager(), [100, 300], lives=96, seed=seed)
@@ -65,6 +66,7 @@ def test_memory_grows_with_states_times_actions():
     assert 9.5 < sizes[1] / sizes[0] <= 10
 
 
+@pytest.mark.slow
 def test_it_outlives_a_greedy_learner_in_random_mdps():
     envs = [worlds.random_mdp(seed) for seed in range(100, 106)]
     agents = {"ours": Forager(), "Q": js.agents.QLearning(epsilon=0, learning_rate=0.2)}

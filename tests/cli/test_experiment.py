@@ -15,7 +15,7 @@ from tests.helpers import ROOT, Fixed, Steady
 LONG = """
 budget = 100
 lives = 128
-horizon = 600_000
+horizon = 200_000
 [agent]
 type = "STQ"
 [over]

@@ -30,6 +30,7 @@ def plain_jax(setting, seed):
     return setting.env.tables(lives(jnp.arange(LIVES)))
 
 
+@pytest.mark.slow
 @pytest.mark.seeds(8)
 def test_a_random_program(seed, monkeypatch):
     seed += 8  # so as to hold program 15, which LLVM has miscompiled

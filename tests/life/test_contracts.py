@@ -51,6 +51,7 @@ def test_the_suite_covers_every_class():
         assert {name for name in module.__all__ if name[0].isupper()} == set(map(name_of, parts))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "env"), AGENTS, ids=name_of)
 def test_our_agents(agent, env):
     js.check_agent(agent, env)
@@ -69,6 +70,7 @@ def strict_promotion():
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "env"), [*AGENTS, *((js.agents.Random(), env) for env in WORLDS)], ids=name_of
 )

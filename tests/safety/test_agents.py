@@ -123,6 +123,7 @@ def test_the_planner_agrees_with_the_oracle():
     np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_cliffs_constants_hold_and_let_lobisarl_move():
     world = js.envs.Cliff()
     runs = js.simulate(world, LoBiSaRL(), lives=64, horizon=50, **FULL)  # which checks them

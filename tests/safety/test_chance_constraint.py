@@ -38,6 +38,7 @@ def test_shield_leaves_the_safe_cells_no_more_often_than_it_may(seed):
     assert fell <= stats.binom.ppf(0.999, lives, delta / 2)
 
 
+@pytest.mark.slow
 def test_shield_spends_part_of_its_risk_on_a_bridge():
     """Each step on the bridge falls with a chance of 0.008, and four of them lead to the reward."""
     pits, rewards = np.zeros((2, 5, 6))

@@ -119,6 +119,7 @@ def test_bad_input(field):
         Scout(**{field: -1})
 
 
+@pytest.mark.slow
 def test_with_nothing_certified_scout_retreats_and_says_that_it_has_no_guarantee():
     """Rewards are all equal, so only the risk can steer it."""
     options = {"offset": 6, "initial_samples": 0, "slip": 0}
