@@ -103,7 +103,6 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "le_to": lambda x, y: ~sorts_before(y, x),
     "log": functions.log,
     "log1p": functions.log1p,
-    "log2": lambda x: functions.log(x) * math.log2(math.e),
     "logistic": lambda x: 1 / (1 + functions.exp(-x)),
     "lt": operator.lt,
     "lt_to": sorts_before,

@@ -79,6 +79,7 @@ _TABLE: dict[str, dict[str, tuple[str, str | None]]] = {
     "lgamma": {"f": ("libm.lgamma", None)},
     "log": {"f": ("libm.log", "math.log")},
     "log1p": {"f": ("libm.log1p", "math.log1p")},
+    "log2": {"f": ("libm.log2", "math.log2")},
     "nextafter": {"f": ("libm.nextafter", None)},
     "pow": {"f": ("libm.pow", "math.powf")},
     "sin": {"f": ("libm.sin", "math.sin")},

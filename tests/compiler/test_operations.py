@@ -259,3 +259,9 @@ def test_the_size_of_a_program_does_not_grow_with_its_arrays():
         return harness.program_of(lambda x: (jnp.exp(x).cumsum(0), x.argmax()), rows)[0].size
 
     assert size(10**6) <= size(1000) < 1000
+
+
+def test_log2_is_exact_at_powers_of_two():
+    powers = np.float32(2.0 ** np.arange(32))
+    for (found,) in harness.on_cpu(lambda x: [jnp.log2(x)], powers, targets=harness.RUNNABLE):
+        np.testing.assert_array_equal(found, np.arange(32))
