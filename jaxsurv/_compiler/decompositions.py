@@ -61,10 +61,6 @@ def _round(x: Scalar, *, rounding_method: lax.RoundingMethod) -> Scalar:
     return apply("round_to_even" if to_even else "round_away", x)
 
 
-def _polynomial(x: Scalar, *coefficients: Scalar) -> Scalar:
-    return functools.reduce(lambda total, next_one: total * x + next_one, coefficients[::-1])
-
-
 def _sinpi(x: Scalar) -> Scalar:
     """Whole half turns are taken off first, so that the result is exact at integers."""
     whole = apply("round_to_even", x)
@@ -113,7 +109,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Scalar]] = {
     "neg": operator.neg,
     "not": operator.invert,
     "one_minus_square": lambda x: (1 + x) * (1 - x),
-    "polynomial": _polynomial,
+    "polynomial": lambda x, *coefficients: functions.polynomial(coefficients[::-1], x),
     "pow": lambda x, y: apply("pow", x, y.astype(x.dtype)),
     "rem": functools.partial(_divide, "rem"),
     "round": _round,

@@ -44,7 +44,7 @@ def _for_float32(function: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Sca
     return lambda x: function(x) if x.dtype == FLOAT32 else apply(function.__name__, x)
 
 
-def _polynomial(coefficients: Sequence[Scalar | float], x: Scalar) -> Scalar:
+def polynomial(coefficients: Sequence[Scalar | float], x: Scalar) -> Scalar:
     return functools.reduce(
         lambda total, c: total * x + c, coefficients[1:], x.like(coefficients[0])
     )
@@ -56,7 +56,7 @@ def exp(x: Scalar) -> Scalar:
     n = clip(apply("floor", x * math.log2(math.e) + 0.5), -127, 127)
     rest = x - n * _LN2_HIGH - n * _LN2_LOW
     power = (select(x.eq(x), apply("to_signed", n, dtype=INT32), 0) + 127) << 23
-    return (1 + (_polynomial(_EXP, rest) * (rest * rest) + rest)) * power.view(FLOAT32)
+    return (1 + (polynomial(_EXP, rest) * (rest * rest) + rest)) * power.view(FLOAT32)
 
 
 @_for_float32
@@ -67,7 +67,7 @@ def log(x: Scalar) -> Scalar:
     m = ((bits & 0x7FFFFF) + 0x3F3504F3).view(FLOAT32) - 1
     square = m * m
     cube = square * m
-    series = _polynomial([_polynomial(part, m) for part in _LOG], cube) * cube + e * _LN2_LOW
+    series = polynomial([polynomial(part, m) for part in _LOG], cube) * cube + e * _LN2_LOW
     result = m - square * 0.5 + series + e * _LN2_HIGH
     edge = select(abs(x) < _SMALLEST_NORMAL, -math.inf, select(x > 0, x, math.nan))
     return select((x >= _SMALLEST_NORMAL) & (x < math.inf), result, edge)
@@ -75,14 +75,14 @@ def log(x: Scalar) -> Scalar:
 
 @_for_float32
 def log1p(x: Scalar) -> Scalar:
-    square, ratio = x * x, _polynomial(_LOG1P[0], x) / _polynomial(_LOG1P[1], x)
+    square, ratio = x * x, polynomial(_LOG1P[0], x) / polynomial(_LOG1P[1], x)
     return select(abs(x) < math.sqrt(2) - 1, x + (square * -0.5 + x * square * ratio), log(x + 1))
 
 
 @_for_float32
 def tanh(x: Scalar) -> Scalar:
     y = clip(x, -7.99881172, 7.99881172)
-    ratio = y * _polynomial(_TANH[0], y * y) / _polynomial(_TANH[1], y * y)
+    ratio = y * polynomial(_TANH[0], y * y) / polynomial(_TANH[1], y * y)
     return select(abs(x) < 0.0004, x, ratio)
 
 
@@ -96,7 +96,7 @@ def erf_inv(x: Scalar) -> Scalar:
     if x.dtype == FLOAT32:
         central = w < 5
         coefficients = [select(central, x.like(a), b) for a, b in zip(*_ERF_INV, strict=True)]
-        y = _polynomial(coefficients, select(central, w - 2.5, apply("sqrt", w) - 3)) * x
+        y = polynomial(coefficients, select(central, w - 2.5, apply("sqrt", w) - 3)) * x
     else:
         y = select(x < 0, x.like(-1), 1) * _refined_erf_inv(abs(x), w)
     return select(abs(x).eq(1), x * math.inf, y)

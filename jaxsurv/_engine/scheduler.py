@@ -74,9 +74,12 @@ def cut_into_blocks(
         joined = [tuple(own[i : i + together]) for i in range(0, len(own), together)]
         queues.append([Block(x, *ends) for x in joined for ends in itertools.pairwise(edges)])
     # A back end's first block compiles it, so it goes ahead while other threads have work to do.
-    early = [(number - workers, blocks[:1]) for number, blocks in enumerate(queues)]
-    later = [(number - 0.5, blocks[1:]) for number, blocks in enumerate(queues)]
-    return [block for _, blocks in sorted(early + later) for block in blocks]
+    ordered = [blocks[0] for blocks in queues[:workers]]
+    for number, blocks in enumerate(queues):
+        ordered += blocks[1:]
+        if number + workers < len(queues):
+            ordered.append(queues[number + workers][0])
+    return ordered
 
 
 def run_blocks(

@@ -106,9 +106,8 @@ class Loss(NamedTuple):
         spread = jnp.sqrt(size**2 + variances)
         by_mean = softplus(variances / 2 - size)
         by_square = variances / (2 * (spread + size) + 1e-30) + softplus(-spread)
-        by_row = _hinge(scores, self.trials, self.successes) + self.trials * jnp.minimum(
-            by_mean, by_square
-        )
+        hinge = _hinge(scores, self.trials, self.successes)
+        by_row = hinge + self.trials * jnp.minimum(by_mean, by_square)
         # Both these scores and the true ones are rounded: see `least_value`.
         expected = (by_row * jnp.exp(2 * self.score_error(weights))).sum(axis=1)
         divergence = 0.5 * (
